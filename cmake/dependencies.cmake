@@ -1,0 +1,6 @@
+find_package(xsimd REQUIRED)
+find_package(xtensor REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(OpenMP)

@@ -1,0 +1,81 @@
+// Ops that move a tensor's elements: into a new tensor, into an existing one, or out to the caller.
+#include <stepgrad/core/autograd/op.hpp>
+#include <stepgrad/core/ops/in_place.hpp>
+#include <stepgrad/core/support/check.hpp>
+#include <stepgrad/core/tensor/copy.hpp>
+#include <stepgrad/core/tensor/tensor_impl.hpp>
+
+namespace stepgrad {
+namespace {
+
+Gradients unchanged(const Tensor& grad) { return {grad}; }
+
+Tensor converted(const Tensor& x, DType dtype) {
+  Tensor copy = empty_like(x, dtype);
+  copy_elements(copy, x);
+  return copy;
+}
+
+}  // namespace
+
+Tensor Tensor::contiguous(MemoryFormat format) const {
+  Op op("contiguous",
+        {*this});  // Seen even with nothing to do, which may depend on the batch size.
+  if (is_contiguous(format)) return op.finish(*this);
+  return op.finish(in_format(*this, format), unchanged);
+}
+
+Tensor Tensor::to(DType target) const {
+  if (target == dtype()) return *this;
+  Op op("to", {*this}, {{"dtype", static_cast<int64_t>(target)}});
+  return op.finish(converted(*this, target), unchanged);
+}
+
+Tensor Tensor::clone() const {
+  Op op("clone", {*this});
+  return op.finish(converted(*this, dtype()), unchanged);
+}
+
+Tensor Tensor::flat_copy(DType target) const {
+  InterceptorScope::report_escape("reading its values", *this);
+  if (target == dtype() && is_contiguous()) return *this;
+  Tensor copy = empty(shape(), target);
+  copy_elements(copy, *this);
+  return copy;
+}
+
+void check_writable(const char* op, const Tensor& destination, const Tensor& source) {
+  const bool differentiated =
+      destination.requires_grad() || (source.defined() && source.requires_grad());
+  STEPGRAD_CHECK(
+      !differentiated || !is_grad_enabled(), Error,
+      "{}: writing in place would lose a gradient; do it in a NoGrad scope, or compute a "
+      "new tensor",
+      op);
+  for (int axis = 0; axis < destination.dim(); ++axis) {
+    STEPGRAD_CHECK(destination.shape()[axis] <= 1 || destination.strides()[axis] != 0, ValueError,
+                   "{}: the destination is expanded, so its elements share memory; clone it first",
+                   op);
+  }
+  InterceptorScope::report_escape("writing to it in place", destination);
+  if (!source.defined()) return;
+  InterceptorScope::report_escape("writing it into another tensor", source);
+  STEPGRAD_CHECK(broadcast_shapes(op, destination.shape(), source.shape()) == destination.shape(),
+                 ValueError, "{}: got shape {}, expected one that broadcasts to {}", op,
+                 to_string(source.shape()), to_string(destination.shape()));
+}
+
+const Tensor& Tensor::copy_(const Tensor& source) const {
+  check_writable("copy_", *this, source);
+  const bool may_overlap = source.impl().storage == impl().storage;
+  copy_elements(*this, may_overlap ? converted(source, dtype()) : source);
+  return *this;
+}
+
+const Tensor& Tensor::fill_(Scalar value) const {
+  check_writable("fill_", *this);
+  fill_elements(*this, value);
+  return *this;
+}
+
+}  // namespace stepgrad

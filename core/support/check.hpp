@@ -1,0 +1,13 @@
+#pragma once
+
+// For source files only, so that users need not have fmt's headers.
+#include <fmt/core.h>
+
+#include <stepgrad/core/support/error.hpp>
+
+/// Throws `Kind` with a formatted message. The message's arguments are evaluated only on failure.
+#define STEPGRAD_CHECK(condition, Kind, ...)                     \
+  do {                                                           \
+    if (__builtin_expect(!static_cast<bool>(condition), 0) != 0) \
+      throw Kind(::fmt::format(__VA_ARGS__));                    \
+  } while (false)

@@ -1,0 +1,51 @@
+#include <stepgrad/core/tensor/storage.hpp>
+#include <utility>
+
+namespace stepgrad {
+
+Storage::Storage(int64_t bytes) : bytes_(bytes), block_(bytes), data_(block_.get()) {}
+
+Storage::Storage(void* data, int64_t bytes, std::shared_ptr<void> owner)
+    : bytes_(bytes), data_(data), foreign_(true), owner_(std::move(owner)) {}
+
+Storage::Storage(int64_t bytes, Fill fill, std::shared_ptr<const Codes> codes)
+    : bytes_(bytes), fill_(std::move(fill)), codes_(std::move(codes)) {}
+
+const void* Storage::read() {
+  if (const void* data = data_.load(std::memory_order_acquire)) return data;
+  const std::lock_guard lock(mutex_);
+  if (fill_) {
+    block_ = Block(bytes_);
+    fill_(block_.get());
+    fill_ = nullptr;
+    data_.store(block_.get(), std::memory_order_release);
+  }
+  return data_;
+}
+
+void* Storage::write() {
+  read();
+  if (!readers_.empty()) {
+    for (const auto& weak : readers_) {
+      if (const auto reader = weak.lock()) reader->read();
+    }
+    readers_.clear();
+  }
+  if (codes_) codes_.reset();
+  version_.fetch_add(1, std::memory_order_relaxed);
+  return data_;
+}
+
+void Storage::add_reader(const std::shared_ptr<Storage>& reader) {
+  if (foreign_) {  // Its owner may change it without telling us.
+    reader->read();
+    return;
+  }
+  const std::lock_guard lock(mutex_);
+  if (readers_.size() == readers_.capacity()) {
+    std::erase_if(readers_, [](const auto& weak) { return weak.expired(); });
+  }
+  readers_.push_back(reader);
+}
+
+}  // namespace stepgrad

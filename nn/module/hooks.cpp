@@ -1,0 +1,91 @@
+#include <atomic>
+#include <stepgrad/core/support/check.hpp>
+#include <stepgrad/nn/module/module.hpp>
+#include <utility>
+
+namespace stepgrad::nn {
+namespace {
+
+thread_local Call* innermost_call = nullptr;
+std::atomic<uint64_t> last_hook_id = 0;
+
+}  // namespace
+
+Tensor Module::call(std::vector<Tensor> inputs) {
+  Call call(*this, std::move(inputs));
+  const auto hooks = hooks_->entries;  // A copy, because a hook may add or remove hooks.
+  try {
+    for (const auto& entry : hooks) {
+      if (entry.before_forward) (*entry.hook)(call);
+    }
+    call.output = forward_many(call.inputs);
+    for (const auto& entry : hooks) {
+      if (!entry.before_forward) (*entry.hook)(call);
+    }
+  } catch (Error& error) {
+    const std::string path = call.path();
+    error.locate(path.empty() ? type_name() : fmt::format("{} ({})", path, type_name()));
+    throw;
+  }
+  return call.output;
+}
+
+Call::Call(Module& module, std::vector<Tensor> inputs)
+    : module(module), inputs(std::move(inputs)), caller_(std::exchange(innermost_call, this)) {}
+
+Call::~Call() {
+  while (!guards_.empty()) guards_.pop_back();
+  for (; !displaced_.empty(); displaced_.pop_back()) {
+    displaced_.back().first->substitute = std::move(displaced_.back().second);
+  }
+  innermost_call = caller_;
+}
+
+Call* Call::current() { return innermost_call; }
+
+const Parameter& Call::parameter(const std::string& name) const {
+  for (const auto& [own_name, parameter] : module.own_parameters()) {
+    if (own_name == name && parameter.master().defined()) return parameter;
+  }
+  throw ValueError(fmt::format("the module has no parameter '{}' of its own", name));
+}
+
+void Call::substitute(const std::string& name, Tensor value) {
+  substitute(parameter(name), std::move(value));
+}
+
+void Call::substitute(const Parameter& parameter, Tensor value) {
+  STEPGRAD_CHECK(value.shape() == parameter.master().shape(), ValueError,
+                 "substitute: got shape {}, expected the parameter's {}", to_string(value.shape()),
+                 to_string(parameter.master().shape()));
+  displaced_.emplace_back(parameter.slot(), parameter.slot()->substitute);
+  parameter.slot()->substitute = std::move(value);
+}
+
+std::string Call::path() const {
+  std::string path;
+  for (const Call* outer = caller_; outer != nullptr; outer = outer->caller_) {
+    path = outer->module.path_to(module).value_or(path);
+  }
+  return path;
+}
+
+HookHandle::HookHandle(const std::shared_ptr<HookList>& list, bool before_forward, Hook hook)
+    : list_(list), id_(++last_hook_id) {
+  STEPGRAD_CHECK(hook, ValueError, "got an empty hook, expected a function");
+  list->entries.push_back({id_, before_forward, std::make_shared<Hook>(std::move(hook))});
+}
+
+void HookHandle::remove() const {
+  if (const auto list = list_.lock()) remove_from(*list);
+}
+
+void HookHandle::remove_from(HookList& list) const {
+  std::erase_if(list.entries, [&](const HookList::Entry& entry) { return entry.id == id_; });
+}
+
+HookHandle Module::register_forward_pre_hook(Hook hook) { return {hooks_, true, std::move(hook)}; }
+HookHandle Module::register_forward_hook(Hook hook) { return {hooks_, false, std::move(hook)}; }
+void Module::remove_hook(const HookHandle& handle) { handle.remove_from(*hooks_); }
+
+}  // namespace stepgrad::nn

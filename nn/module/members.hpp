@@ -1,0 +1,166 @@
+#pragma once
+
+// The handles through which a module holds its parameters, buffers and children.
+
+#include <concepts>
+#include <stepgrad/core/tensor/tensor.hpp>
+#include <string>
+#include <typeinfo>
+
+namespace stepgrad {
+/// Makes argument-dependent lookup find the tensor operators for things that convert to a tensor.
+struct TensorLike {};
+}  // namespace stepgrad
+
+namespace stepgrad::nn {
+
+class Module;
+
+/// What every optimizer must respect when it moves a parameter.
+struct StepRules {
+  bool weight_decay = true;
+  /// If above 0, one step changes an element by at most this share of itself, so it keeps its sign.
+  double max_relative_step = 0;
+};
+
+/// What loading a state does with a buffer.
+enum class LoadRule {
+  same_shape,
+  any_shape,   ///< The buffer takes its shape from the data that it has seen.
+  same_value,  ///< It records a setting, and a state made under another one is refused.
+  not_saved,
+};
+
+/// A named place for a tensor. During one call a hook may put a substitute before the master.
+struct Slot {
+  Tensor master, substitute;
+  StepRules step_rules;
+  LoadRule load_rule = LoadRule::same_shape;
+  /// Parameters that joined this one's module later, which an older optimizer cannot know of.
+  std::vector<std::pair<std::string, std::weak_ptr<Slot>>> latecomers;
+};
+
+/// While one lives, copying a handle below copies what it points to, each thing once.
+class CloneScope {
+ public:
+  [[nodiscard]] CloneScope();
+  /// Also checks that `module` is exactly a `type`, so that no part of it is sliced off.
+  [[nodiscard]] CloneScope(const Module& module, const std::type_info& type);
+  CloneScope(const CloneScope&) = delete;
+  CloneScope& operator=(const CloneScope&) = delete;
+  ~CloneScope();
+
+  using Copier = std::shared_ptr<Module> (*)(const Module&);
+  static bool active();
+  static std::shared_ptr<Slot> copy(const std::shared_ptr<Slot>& slot);
+  static std::shared_ptr<Module> copy(const std::shared_ptr<Module>& module, Copier copier);
+
+ private:
+  struct Copies;
+  static thread_local Copies* current;
+  std::unique_ptr<Copies> copies_;
+  Copies* outer_;
+};
+
+/// Reads as the tensor in a slot: the substitute if there is one, else the master.
+class SlotHandle : public TensorLike {
+ public:
+  SlotHandle() = default;
+  explicit SlotHandle(std::shared_ptr<Slot> slot) : slot_(std::move(slot)) {}
+  SlotHandle(const SlotHandle& other) : slot_(CloneScope::copy(other.slot_)) {}
+  SlotHandle(SlotHandle&&) = default;
+  SlotHandle& operator=(const SlotHandle&) = default;
+  SlotHandle& operator=(SlotHandle&&) = default;
+  ~SlotHandle() = default;
+
+  const Tensor& operator*() const {
+    return slot_->substitute.defined() ? slot_->substitute : slot_->master;
+  }
+  const Tensor* operator->() const { return &**this; }
+  operator const Tensor&() const { return **this; }
+
+  const Tensor& master() const { return slot_->master; }
+  const std::shared_ptr<Slot>& slot() const { return slot_; }
+
+ private:
+  std::shared_ptr<Slot> slot_ = std::make_shared<Slot>();
+};
+
+struct Parameter : SlotHandle {
+  using SlotHandle::SlotHandle;
+  /// Makes this parameter the same tensor as `other`: `head->weight.tie(embedding->weight)`.
+  void tie(const Parameter& other) const;
+};
+
+struct Buffer : SlotHandle {
+  using SlotHandle::SlotHandle;
+  /// Replaces the tensor, perhaps by one of another shape.
+  void set(Tensor value) const { slot()->master = std::move(value); }
+};
+
+/// What optimizers take: a master tensor and, if it belongs to a module, its slot.
+struct Trainable : Tensor {
+  Trainable(Tensor tensor, std::shared_ptr<const Slot> slot = nullptr)
+      : Tensor(std::move(tensor)), slot(std::move(slot)) {}
+  Trainable(const Parameter& parameter) : Trainable(parameter.master(), parameter.slot()) {}
+  std::shared_ptr<const Slot> slot;
+};
+
+/// A shared module. Call it like the module, and reach its members with `->`.
+template <class M>
+class Child {
+ public:
+  Child() = default;
+  template <std::derived_from<M> Concrete>
+  Child(Concrete&& module) : copier_(&copy_as<Concrete>) {
+    const CloneScope scope(module, typeid(Concrete));  // For a class that has no move constructor.
+    module_ = std::make_shared<Concrete>(std::forward<Concrete>(module));
+  }
+  template <std::derived_from<M> Other>
+  Child(const Child<Other>& other)
+      : module_(CloneScope::copy(other.module_, other.copier_)), copier_(other.copier_) {}
+  Child(const Child& other)
+      : module_(CloneScope::copy(other.module_, other.copier_)), copier_(other.copier_) {}
+  Child(Child&&) noexcept = default;
+  Child& operator=(const Child&) = default;
+  Child& operator=(Child&&) noexcept = default;
+  ~Child() = default;
+
+  explicit operator bool() const { return module_ != nullptr; }
+  M* get() const { return static_cast<M*>(module_.get()); }
+  M* operator->() const { return get(); }
+  M& operator*() const { return *get(); }
+  template <class... Inputs>
+  Tensor operator()(const Inputs&... inputs) const {
+    return (**this)(inputs...);
+  }
+
+  /// The same module as an `Other`, or an empty handle if it is not one.
+  template <class Other>
+  Child<Other> as() const {
+    Child<Other> result;
+    if (dynamic_cast<Other*>(module_.get()) != nullptr) result.module_ = module_;
+    result.copier_ = copier_;
+    return result;
+  }
+
+ private:
+  template <class>
+  friend class Child;
+
+  template <class Concrete>
+  static std::shared_ptr<Module> copy_as(const Module& module) {
+    if constexpr (std::is_copy_constructible_v<Concrete>) {
+      return std::make_shared<Concrete>(static_cast<const Concrete&>(module));
+    }
+    return nullptr;
+  }
+
+  std::shared_ptr<Module> module_;
+  CloneScope::Copier copier_ = nullptr;
+};
+
+template <std::derived_from<Module> M>
+Child(M&&) -> Child<M>;
+
+}  // namespace stepgrad::nn

@@ -1,0 +1,4 @@
+#pragma once
+
+#include <stepgrad/core.hpp>
+#include <stepgrad/nn/module/module.hpp>
