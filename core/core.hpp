@@ -1,6 +1,8 @@
 #pragma once
 
 #include <stepgrad/core/autograd/op.hpp>
+#include <stepgrad/core/io/atomic_file.hpp>
+#include <stepgrad/core/io/safetensors.hpp>
 #include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/ops/reduction.hpp>
@@ -9,4 +11,5 @@
 #include <stepgrad/core/support/parallel.hpp>
 #include <stepgrad/core/tensor/allocator.hpp>
 #include <stepgrad/core/tensor/codes.hpp>
+#include <stepgrad/core/tensor/float16.hpp>
 #include <stepgrad/core/tensor/tensor.hpp>

@@ -1,0 +1,235 @@
+#include <zlib.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <numeric>
+#include <set>
+#include <stepgrad/core/autograd/interceptor.hpp>
+#include <stepgrad/core/io/atomic_file.hpp>
+#include <stepgrad/core/io/input_file.hpp>
+#include <stepgrad/core/io/safetensors_header.hpp>
+#include <stepgrad/core/support/check.hpp>
+#include <stepgrad/core/support/function_ref.hpp>
+#include <stepgrad/core/tensor/float16.hpp>
+
+namespace stepgrad {
+namespace {
+
+using safetensors::Entry;
+using safetensors::Header;
+
+static_assert(std::endian::native == std::endian::little, "the format is little-endian");
+constexpr const char* checksum_key = "stepgrad.crc32";
+constexpr int64_t length_bytes = 8;
+
+template <class Unsigned, class Wider>
+Tensor widen(const Tensor& raw) {
+  Tensor result = empty(raw.shape(), dtype_of<Wider>());
+  std::copy_n(static_cast<const Unsigned*>(raw.raw_data()), raw.numel(),
+              result.mutable_data<Wider>());
+  return result;
+}
+
+struct StoredType {
+  std::string_view name;
+  DType raw;                                  ///< A dtype of the same width.
+  Tensor (*decode)(const Tensor&) = nullptr;  ///< Null if the raw elements are the values.
+};
+
+// The first eight are in the order of DType. A byte other than 0 or 1 is not a valid C++ bool.
+constexpr StoredType stored_types[] = {{"BOOL", uint8, widen<uint8_t, bool>},
+                                       {"U8", uint8},
+                                       {"I8", int8},
+                                       {"I16", int16},
+                                       {"I32", int32},
+                                       {"I64", int64},
+                                       {"F32", float32},
+                                       {"F64", float64},
+                                       {"F16", int16, from_float16_bits},
+                                       {"BF16", int16, from_bfloat16_bits},
+                                       {"U16", int16, widen<uint16_t, int32_t>},
+                                       {"U32", int32, widen<uint32_t, int64_t>}};
+
+const StoredType& stored_type(const Entry& entry) {
+  for (const StoredType& type : stored_types) {
+    if (type.name == entry.dtype) return type;
+  }
+  throw FileError(
+      fmt::format("tensor '{:.200}' has dtype '{:.20}'; expected BOOL, U8 to U32, I8 to I64, BF16, "
+                  "or F16 to F64",
+                  entry.name, entry.dtype));
+}
+
+std::string_view bytes_of(const Tensor& raw) {
+  return {static_cast<const char*>(raw.raw_data()), static_cast<size_t>(raw.nbytes())};
+}
+
+/// The indices of the entries, stably sorted by `key`.
+template <class Key>
+std::vector<size_t> sorted_by(const std::vector<Entry>& entries, Key key) {
+  std::vector<size_t> order(entries.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](size_t a, size_t b) { return key(entries[a]) < key(entries[b]); });
+  return order;
+}
+
+/// Of the contents, not the layout, so that it survives a rewrite by another library.
+std::string checksum(const Header& header, const std::vector<Tensor>& raw) {
+  uLong crc = 0;
+  const auto add = [&](std::string_view field) {
+    const uint64_t size = field.size();
+    crc = crc32_z(crc, reinterpret_cast<const Bytef*>(&size), sizeof size);
+    if (size > 0) crc = crc32_z(crc, reinterpret_cast<const Bytef*>(field.data()), size);
+  };
+  for (const auto& [key, value] : header.metadata) {
+    add(key);
+    add(value);
+  }
+  for (const size_t i : sorted_by(header.entries, [](auto& e) { return std::tie(e.name); })) {
+    add(header.entries[i].name);
+    add(header.entries[i].dtype);
+    add(to_string(header.entries[i].shape));
+    add(bytes_of(raw[i]));
+  }
+  return fmt::format("{:08x}", crc);
+}
+
+void write(const TensorFile& file, const SafetensorsWriteOptions& options,
+           FunctionRef<void(std::string_view)> emit) {
+  const Unobserved unobserved;
+  STEPGRAD_CHECK(file.metadata.count(checksum_key) == 0, ValueError,
+                 "safetensors: the metadata key '{}' is reserved; set the option checksum",
+                 checksum_key);
+  const std::set<std::string> halves(options.float16.begin(), options.float16.end());
+  for (const std::string& name : halves) {
+    STEPGRAD_CHECK(file.tensors.contains(name) && file.tensors.at(name).dtype() == float32,
+                   ValueError, "safetensors: float16 names '{}', which is no float32 tensor", name);
+  }
+  Header header{{}, file.metadata};
+  std::vector<Tensor> raw;
+  for (const auto& [name, tensor] : file.tensors) {
+    const bool half = halves.count(name) != 0;
+    const auto dtype = half ? "F16" : stored_types[static_cast<int>(tensor.dtype())].name;
+    header.entries.push_back({name, std::string(dtype), tensor.shape(), {}});
+    raw.push_back((half ? to_float16_bits(tensor) : tensor).contiguous());
+  }
+  // Widest first, which aligns every tensor without gaps.
+  const auto order =
+      sorted_by(header.entries, [](auto& entry) { return -element_size(stored_type(entry).raw); });
+  int64_t offset = 0;
+  for (const size_t i : order) {
+    header.entries[i].offsets = {offset, offset + raw[i].nbytes()};
+    offset += raw[i].nbytes();
+  }
+  if (options.checksum) header.metadata.emplace(checksum_key, checksum(header, raw));
+
+  const std::string text = safetensors::format_header(header);
+  const uint64_t length = text.size();
+  emit({reinterpret_cast<const char*>(&length), length_bytes});
+  emit(text);
+  for (const size_t i : order) emit(bytes_of(raw[i]));
+}
+
+void check_size(const Entry& entry) {
+  int64_t bytes = element_size(stored_type(entry).raw);
+  bool overflows = false, is_empty = false;
+  for (const int64_t size : entry.shape) {
+    is_empty |= size == 0;
+    overflows |= __builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes);
+  }
+  STEPGRAD_CHECK(!overflows && entry.offsets.size() == 2 &&
+                     entry.offsets[1] - entry.offsets[0] == (is_empty ? 0 : bytes),
+                 FileError, "tensor '{:.200}' is {} of shape {}, which does not fit its offsets {}",
+                 entry.name, entry.dtype, to_string(entry.shape), to_string(entry.offsets));
+}
+
+/// The tensors must cover the data exactly, so reading them allocates no more than the file holds.
+void check_layout(const std::vector<Entry>& entries, int64_t data_bytes) {
+  for (const Entry& entry : entries) check_size(entry);
+  int64_t end = 0;
+  for (const size_t i :
+       sorted_by(entries, [](auto& e) { return std::pair(e.offsets[0], e.offsets[1]); })) {
+    STEPGRAD_CHECK(
+        entries[i].offsets[0] == end, FileError,
+        "tensor '{:.200}' begins at byte {}, expected {}: tensors overlap or leave a gap",
+        entries[i].name, entries[i].offsets[0], end);
+    end = entries[i].offsets[1];
+  }
+  STEPGRAD_CHECK(end == data_bytes, FileError,
+                 "the header describes {} bytes of data, and the file holds {}", end, data_bytes);
+}
+
+TensorFile read(int64_t size, SafetensorsReadOptions options,
+                FunctionRef<void(int64_t offset, void* to, int64_t bytes)> fetch) {
+  int64_t length = -1;
+  if (size >= length_bytes) fetch(0, &length, length_bytes);
+  STEPGRAD_CHECK(
+      length >= 0 && length <= std::min(size - length_bytes, safetensors::max_header_bytes),
+      FileError, "its {} bytes hold no header of at most 100 MB; expected a whole safetensors file",
+      size);
+  std::string text(length, ' ');
+  fetch(length_bytes, text.data(), length);
+  Header header = safetensors::parse_header(text);
+  const int64_t data_start = length_bytes + length;
+  check_layout(header.entries, size - data_start);
+
+  const auto stated = header.metadata.extract(checksum_key);
+  STEPGRAD_CHECK(stated || !options.require_checksum, FileError,
+                 "it has no checksum, so it is damaged or another kind of file");
+  const Unobserved unobserved;
+  std::vector<Tensor> raw;
+  for (const Entry& entry : header.entries) {
+    const Tensor& tensor = raw.emplace_back(empty(entry.shape, stored_type(entry).raw));
+    if (tensor.numel() > 0)
+      fetch(data_start + entry.offsets[0], tensor.mutable_raw_data(), tensor.nbytes());
+  }
+  STEPGRAD_CHECK(!stated || stated.mapped() == checksum(header, raw), FileError,
+                 "its checksum does not match, so it was damaged or changed after it was written");
+
+  TensorFile file{{}, std::move(header.metadata)};
+  for (size_t i = 0; i < raw.size(); ++i) {
+    const Tensor tensor = std::move(raw[i]);
+    const auto decode = stored_type(header.entries[i]).decode;
+    file.tensors.set(header.entries[i].name, decode != nullptr ? decode(tensor) : tensor);
+  }
+  return file;
+}
+
+}  // namespace
+
+void save_safetensors(const std::string& path, const TensorFile& file,
+                      const SafetensorsWriteOptions& options) {
+  AtomicFile output(path);
+  write(file, options, [&](std::string_view bytes) { output.write(bytes); });
+  output.commit();
+}
+
+TensorFile load_safetensors(const std::string& path, SafetensorsReadOptions options) {
+  const InputFile input(path);
+  try {
+    return read(input.size(), options,
+                [&](int64_t offset, void* to, int64_t bytes) { input.read(offset, to, bytes); });
+  } catch (const Error& error) {
+    throw FileError(fmt::format("cannot load '{}': {}", path, error.what()));
+  }
+}
+
+std::string encode_safetensors(const TensorFile& file, const SafetensorsWriteOptions& options) {
+  std::string encoded;
+  write(file, options, [&](std::string_view bytes) { encoded += bytes; });
+  return encoded;
+}
+
+TensorFile decode_safetensors(std::string_view bytes, SafetensorsReadOptions options) {
+  try {
+    return read(std::ssize(bytes), options, [&](int64_t offset, void* to, int64_t count) {
+      std::memcpy(to, bytes.data() + offset, count);
+    });
+  } catch (const Error& error) {
+    throw FileError(fmt::format("cannot decode safetensors: {}", error.what()));
+  }
+}
+
+}  // namespace stepgrad
