@@ -4,7 +4,12 @@
 #include <stepgrad/core/io/atomic_file.hpp>
 #include <stepgrad/core/io/safetensors.hpp>
 #include <stepgrad/core/ops/arithmetic.hpp>
+#include <stepgrad/core/ops/batch_norm.hpp>
+#include <stepgrad/core/ops/convolution.hpp>
 #include <stepgrad/core/ops/creation.hpp>
+#include <stepgrad/core/ops/matmul.hpp>
+#include <stepgrad/core/ops/pooling.hpp>
+#include <stepgrad/core/ops/rectifiers.hpp>
 #include <stepgrad/core/ops/reduction.hpp>
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/error.hpp>
