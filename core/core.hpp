@@ -1,16 +1,21 @@
 #pragma once
 
+#include <stepgrad/core/autograd/gradcheck.hpp>
 #include <stepgrad/core/autograd/op.hpp>
 #include <stepgrad/core/io/atomic_file.hpp>
 #include <stepgrad/core/io/safetensors.hpp>
 #include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/ops/batch_norm.hpp>
+#include <stepgrad/core/ops/comparison.hpp>
 #include <stepgrad/core/ops/convolution.hpp>
 #include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/ops/matmul.hpp>
 #include <stepgrad/core/ops/pooling.hpp>
+#include <stepgrad/core/ops/random.hpp>
 #include <stepgrad/core/ops/rectifiers.hpp>
 #include <stepgrad/core/ops/reduction.hpp>
+#include <stepgrad/core/ops/softmax.hpp>
+#include <stepgrad/core/ops/unary.hpp>
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/error.hpp>
 #include <stepgrad/core/support/parallel.hpp>

@@ -44,27 +44,6 @@ Tensor Tensor::flat_copy(DType target) const {
   return copy;
 }
 
-void check_writable(const char* op, const Tensor& destination, const Tensor& source) {
-  const bool differentiated =
-      destination.requires_grad() || (source.defined() && source.requires_grad());
-  STEPGRAD_CHECK(
-      !differentiated || !is_grad_enabled(), Error,
-      "{}: writing in place would lose a gradient; do it in a NoGrad scope, or compute a "
-      "new tensor",
-      op);
-  for (int axis = 0; axis < destination.dim(); ++axis) {
-    STEPGRAD_CHECK(destination.shape()[axis] <= 1 || destination.strides()[axis] != 0, ValueError,
-                   "{}: the destination is expanded, so its elements share memory; clone it first",
-                   op);
-  }
-  InterceptorScope::report_escape("writing to it in place", destination);
-  if (!source.defined()) return;
-  InterceptorScope::report_escape("writing it into another tensor", source);
-  STEPGRAD_CHECK(broadcast_shapes(op, destination.shape(), source.shape()) == destination.shape(),
-                 ValueError, "{}: got shape {}, expected one that broadcasts to {}", op,
-                 to_string(source.shape()), to_string(destination.shape()));
-}
-
 const Tensor& Tensor::copy_(const Tensor& source) const {
   check_writable("copy_", *this, source);
   const bool may_overlap = source.impl().storage == impl().storage;

@@ -1,6 +1,10 @@
 #include <algorithm>
+#include <cmath>
+#include <stepgrad/core/autograd/interceptor.hpp>
 #include <stepgrad/core/ops/creation.hpp>
+#include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/tensor/copy.hpp>
+#include <stepgrad/core/tensor/tensor_impl.hpp>
 
 namespace stepgrad {
 namespace {
@@ -8,6 +12,17 @@ namespace {
 Tensor filled(Tensor x, Scalar value) {
   fill_elements(x, value);
   return x;
+}
+
+/// The values `element(i)`, computed in int64 or double and then converted.
+template <class Element>
+Tensor tabulate(int64_t count, DType dtype, Element element) {
+  using T = decltype(element(0));
+  const Tensor values = empty({count}, dtype_of<T>());
+  T* out = values.mutable_data<T>();
+  for (int64_t i = 0; i < count; ++i) out[i] = element(i);
+  const Unobserved unobserved;
+  return values.to(dtype);
 }
 
 }  // namespace
@@ -21,6 +36,40 @@ Tensor ones(const Shape& shape, DType dtype) { return full(shape, 1, dtype); }
 Tensor full_like(const Tensor& x, Scalar value) { return filled(empty_like(x), value); }
 Tensor zeros_like(const Tensor& x) { return full_like(x, 0); }
 Tensor ones_like(const Tensor& x) { return full_like(x, 1); }
+
+Tensor arange(Scalar start, Scalar end, Scalar step, std::optional<DType> dtype) {
+  const auto first = start.to<double>();
+  const auto stride = step.to<double>();
+  const double span = (end.to<double>() - first) / stride;
+  STEPGRAD_CHECK(span >= 0 && span < 0x1p48, ValueError,
+                 "arange: cannot go from {} to {} in steps of {}", first, end.to<double>(), stride);
+  if (std::max({start.dtype(), end.dtype(), step.dtype()}) == float64) {
+    return tabulate(static_cast<int64_t>(std::ceil(span)), dtype.value_or(float32),
+                    [=](int64_t i) { return first + static_cast<double>(i) * stride; });
+  }
+  const __int128_t from = start.to<int64_t>();
+  const auto by = step.to<int64_t>();
+  const auto count = static_cast<int64_t>((end.to<int64_t>() - from + by - (by > 0 ? 1 : -1)) / by);
+  return tabulate(count, dtype.value_or(int64),
+                  [=](__int128_t i) { return static_cast<int64_t>(from + i * by); });
+}
+
+Tensor linspace(double start, double end, int64_t steps, DType dtype) {
+  STEPGRAD_CHECK(steps >= 0, ValueError, "linspace: got {} steps, expected 0 or more", steps);
+  const auto last = static_cast<double>(std::max<int64_t>(steps - 1, 1));
+  return tabulate(steps, dtype, [=](int64_t i) {
+    const double step = (end - start) / last;
+    const auto at = static_cast<double>(i);
+    return 2 * at < last ? start + at * step : end - (last - at) * step;  // Exact at both ends.
+  });
+}
+
+Tensor eye(int64_t rows, std::optional<int64_t> columns, DType dtype) {
+  Tensor result = zeros({rows, columns.value_or(rows)}, dtype);
+  const Shape diagonal{std::min(rows, result.size(1))};
+  fill_elements(with_layout(result, {diagonal, {result.size(1) + 1}}), 1);
+  return result;
+}
 
 Tensor tensor(std::initializer_list<Scalar> values, std::optional<DType> dtype) {
   DType widest = values.size() == 0 ? float32 : bool_;

@@ -14,6 +14,16 @@ Tensor full_like(const Tensor& x, Scalar value);
 Tensor zeros_like(const Tensor& x);
 Tensor ones_like(const Tensor& x);
 
+/// From `start` up to, and not including, `end`: int64 if all three are integers, else float32.
+Tensor arange(Scalar start, Scalar end, Scalar step = 1, std::optional<DType> dtype = {});
+inline Tensor arange(Scalar end, std::optional<DType> dtype = {}) {
+  return arange(0, end, 1, dtype);
+}
+/// `steps` evenly spaced values, both ends included.
+Tensor linspace(double start, double end, int64_t steps, DType dtype = float32);
+/// The identity matrix, square by default.
+Tensor eye(int64_t rows, std::optional<int64_t> columns = {}, DType dtype = float32);
+
 /// A tensor with no axes.
 inline Tensor scalar_tensor(Scalar value, std::optional<DType> dtype = {}) {
   return full({}, value, dtype);

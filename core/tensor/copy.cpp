@@ -1,5 +1,5 @@
-#include <algorithm>
 #include <stepgrad/core/tensor/codes.hpp>
+#include <stepgrad/core/tensor/convert.hpp>
 #include <stepgrad/core/tensor/copy.hpp>
 #include <stepgrad/core/tensor/strided_loop.hpp>
 #include <stepgrad/core/tensor/tensor_impl.hpp>
@@ -9,42 +9,30 @@ namespace {
 
 thread_local int64_t layout_copies = 0;
 
-template <class To, class From>
-void copy_run(void* destination, const void* source, const Run& run) {
-  To* __restrict to = static_cast<To*>(destination) + run.offset[0];
-  const From* __restrict from = static_cast<const From*>(source) + run.offset[1];
-  const int64_t length = run.length;
-  const int64_t to_step = run.step[0];
-  const int64_t from_step = run.step[1];
-  if (to_step == 1 && from_step == 1) {
-    for (int64_t i = 0; i < length; ++i) to[i] = convert_element<To>(from[i]);
-  } else if (to_step == 1 && from_step == 0) {
-    std::fill_n(to, length, convert_element<To>(*from));
-  } else {
-    for (int64_t i = 0; i < length; ++i) to[i * to_step] = convert_element<To>(from[i * from_step]);
-  }
+void copy_strided(const Tensor& destination, const void* source, DType dtype,
+                  const Shape& strides) {
+  const Converter convert = converter(destination.dtype(), dtype);
+  const int64_t to_size = element_size(destination.dtype());
+  const int64_t from_size = element_size(dtype);
+  const auto* from = static_cast<const char*>(source);
+  auto* to = static_cast<char*>(destination.mutable_raw_data());
+  for_each_run(destination.shape(), {destination.strides(), strides}, 2, [&](const Run& run) {
+    convert(to + run.offset[0] * to_size, run.step[0], from + run.offset[1] * from_size,
+            run.step[1], run.length);
+  });
 }
 
 }  // namespace
 
 void copy_elements(const Tensor& destination, const Tensor& source) {
-  const auto copy = visit_dtype(destination.dtype(), [&]<class To>() {
-    return visit_dtype(source.dtype(), []<class From>() { return &copy_run<To, From>; });
-  });
-  const void* from = source.raw_data();
-  void* to = destination.mutable_raw_data();
-  const Shape& shape = destination.shape();
-  for_each_run(shape,
-               {destination.strides(), broadcast_strides(source.shape(), source.strides(), shape)},
-               2, [&](const Run& run) { copy(to, from, run); });
+  copy_strided(destination, source.raw_data(), source.dtype(),
+               broadcast_strides(source.shape(), source.strides(), destination.shape()));
 }
 
 void fill_elements(const Tensor& destination, Scalar value) {
   visit_dtype(destination.dtype(), [&]<class T>() {
     const T element = value.to<T>();
-    void* to = destination.mutable_raw_data();
-    for_each_run(destination.shape(), {destination.strides()}, 1,
-                 [&](const Run& run) { copy_run<T, T>(to, &element, run); });
+    copy_strided(destination, &element, destination.dtype(), Shape::filled(destination.dim(), 0));
   });
 }
 

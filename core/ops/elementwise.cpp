@@ -1,0 +1,129 @@
+#include <algorithm>
+#include <stepgrad/core/kernels/formulas.hpp>
+#include <stepgrad/core/ops/elementwise.hpp>
+#include <stepgrad/core/simd/isa.hpp>
+#include <stepgrad/core/support/check.hpp>
+#include <stepgrad/core/tensor/convert.hpp>
+#include <stepgrad/core/tensor/strided_loop.hpp>
+#include <utility>
+
+namespace stepgrad {
+namespace {
+
+template <class T, Formula f>
+void scalar_kernel(T* out, const T* a, const T* b, const T* c, int64_t length) {
+  for (int64_t i = 0; i < length; ++i) out[i] = formulas::evaluate<f>(a[i], b[i], c[i]);
+}
+
+template <class T, int... f>
+ElementwiseKernel<T> scalar_kernel_for(Formula formula, std::integer_sequence<int, f...>) {
+  static constexpr std::array table{scalar_kernel<T, static_cast<Formula>(f)>...};
+  return table.at(static_cast<size_t>(formula));
+}
+
+Shape strides_in(const Shape& shape, const Tensor& x) {
+  return broadcast_strides(x.shape(), x.strides(), shape);
+}
+
+/// Kernels take adjacent elements of one type. An operand that is broadcast, strided or of another
+/// dtype goes through a buffer small enough to stay in the cache.
+template <class T>
+void run_kernel(ElementwiseKernel<T> kernel, const Tensor& out, Operands operands, int64_t cost) {
+  constexpr int64_t block = 512;
+  struct Port {
+    char* data = nullptr;
+    int64_t size = 0;
+    Converter convert = nullptr;
+    bool same_type = false;
+    Shape strides;
+  };
+  const auto port = [&](const Tensor& x, const void* data, Converter convert) {
+    return Port{static_cast<char*>(const_cast<void*>(data)), element_size(x.dtype()), convert,
+                x.dtype() == dtype_of<T>(), strides_in(out.shape(), x)};
+  };
+  std::array<Port, max_loop_operands> ports;
+  int count = 1;
+  for (const Tensor& x : operands) {
+    ports[count++] = port(x, x.raw_data(), converter(dtype_of<T>(), x.dtype()));
+  }
+  ports[0] = port(out, out.mutable_raw_data(), converter(out.dtype(), dtype_of<T>()));
+
+  const auto body = [&](const Run& run) {
+    alignas(64) T buffers[max_loop_operands][block];
+    for (int64_t done = 0; done < run.length; done += block) {
+      const int64_t length = std::min(block, run.length - done);
+      const auto place = [&](int i) {
+        return ports[i].data + (run.offset[i] + done * run.step[i]) * ports[i].size;
+      };
+      std::array<T*, max_loop_operands> at{};
+      for (int i = 0; i < count; ++i) {
+        const bool direct = ports[i].same_type && run.step[i] == 1;
+        at[i] = direct ? reinterpret_cast<T*>(place(i)) : buffers[i];
+        const bool filled = run.step[i] == 0 && done > 0;
+        if (i > 0 && !direct && !filled) ports[i].convert(at[i], 1, place(i), run.step[i], length);
+      }
+      kernel(at[0], at[1], at[count > 2 ? 2 : 1], at[count - 1], length);
+      if (at[0] == buffers[0]) ports[0].convert(place(0), run.step[0], at[0], 1, length);
+    }
+  };
+  for_each_run(out.shape(),
+               {ports[0].strides, ports[1].strides, ports[2].strides, ports[3].strides}, cost,
+               body);
+}
+
+int kind(DType dtype) { return is_floating_point(dtype) ? 2 : (is_integer(dtype) ? 1 : 0); }
+
+/// How many elements of memory `x` reads.
+int64_t distinct_elements(const Tensor& x) {
+  int64_t count = 1;
+  for (int axis = 0; axis < x.dim(); ++axis) count *= x.strides()[axis] == 0 ? 1 : x.shape()[axis];
+  return count;
+}
+
+}  // namespace
+
+DType result_type(Operands operands) {
+  std::optional<DType> with_axes;
+  DType without_axes = bool_;
+  for (const Tensor& x : operands) {
+    if (x.dim() == 0) without_axes = promote_types(without_axes, x.dtype());
+    if (x.dim() > 0) with_axes = promote_types(with_axes.value_or(bool_), x.dtype());
+  }
+  return with_axes && kind(*with_axes) >= kind(without_axes) ? *with_axes : without_axes;
+}
+
+void require_floating(const char* op, const Tensor& x) {
+  STEPGRAD_CHECK(is_floating_point(x.dtype()), TypeError,
+                 "{}: got {}, expected floats; convert with to(float32)", op, to_string(x.dtype()));
+}
+
+Tensor empty_for(std::string_view op, Operands operands, DType dtype) {
+  Shape shape;
+  const Tensor* largest = operands.begin();
+  for (const Tensor& x : operands) {
+    shape = broadcast_shapes(op, shape, x.shape());
+    if (distinct_elements(x) > distinct_elements(*largest)) largest = &x;
+  }
+  return empty_in_order(shape, memory_order(shape, strides_in(shape, *largest)), dtype);
+}
+
+void compute_into(const Tensor& out, Formula formula, Operands operands, DType dtype) {
+  const int64_t cost = formula > Formula::div ? 6 : 2;
+  const auto vectorized = kernels<ElementwiseKernels>().of[static_cast<int>(formula)];
+  if (dtype == float32 && vectorized != nullptr) return run_kernel(vectorized, out, operands, cost);
+  if (is_floating_point(dtype)) {
+    constexpr std::make_integer_sequence<int, formula_count> all;
+    return run_kernel(scalar_kernel_for<double>(formula, all), out, operands, 4 * cost);
+  }
+  constexpr std::make_integer_sequence<int, integer_formula_count> all;
+  run_kernel(scalar_kernel_for<int64_t>(formula, all), out, operands, 4 * cost);
+}
+
+Tensor compute(Formula formula, Operands operands, std::optional<DType> dtype,
+               std::string_view op) {
+  Tensor out = empty_for(op, operands, dtype.value_or(operands.begin()->dtype()));
+  compute_into(out, formula, operands, out.dtype());
+  return out;
+}
+
+}  // namespace stepgrad

@@ -1,0 +1,111 @@
+#include <algorithm>
+#include <stepgrad/core/autograd/interceptor.hpp>
+#include <stepgrad/core/kernels/formulas.hpp>
+#include <stepgrad/core/ops/fold.hpp>
+#include <stepgrad/core/simd/isa.hpp>
+#include <stepgrad/core/support/parallel.hpp>
+#include <stepgrad/core/tensor/copy.hpp>
+#include <stepgrad/core/tensor/tensor_impl.hpp>
+
+namespace stepgrad {
+namespace {
+
+template <class T, Formula f>
+void scalar_kernel(T* out, const T* in, int64_t rows, int64_t stride, int64_t width) {
+  for (int64_t i = 0; i < width; ++i) {
+    T result = in[i];
+    for (int64_t row = 1; row < rows; ++row) {
+      result = formulas::evaluate<f, T>(result, in[row * stride + i], 0);
+    }
+    out[i] = result;
+  }
+}
+
+template <class T>
+ReduceKernel<T> kernel_for(Fold kind) {
+  if constexpr (std::is_same_v<T, float>) {
+    return kernels<ReduceKernels>().of[static_cast<int>(kind)];
+  } else {
+    constexpr std::array table{scalar_kernel<T, Formula::add>, scalar_kernel<T, Formula::mul>,
+                               scalar_kernel<T, Formula::maximum>,
+                               scalar_kernel<T, Formula::minimum>};
+    return table[static_cast<int>(kind)];
+  }
+}
+
+/// One level of the tree: folds each chunk of each line, and shortens `lines` to match.
+template <class T>
+Tensor fold_chunks(Fold kind, const Tensor& x, Lines& lines) {
+  const ReduceKernel<T> kernel = kernel_for<T>(kind);
+  const int64_t length = lines.length;
+  const int64_t inner = lines.inner;
+  const int64_t chunk = std::min<int64_t>(length, inner == 1 ? 1024 : 128);
+  const int64_t chunks = lines.length = ceil_div(length, chunk);
+  const int64_t tile = std::min<int64_t>(inner, 1024);
+  const int64_t tiles = ceil_div(inner, tile);
+  Tensor result = empty({lines.outer * chunks * inner}, x.dtype());
+  const T* in = x.data<T>();
+  T* out = result.mutable_data<T>();
+  parallel_for(lines.outer * chunks * tiles, chunk * tile, [&](int64_t begin, int64_t end) {
+    int64_t column = begin % tiles * tile;
+    int64_t row = begin / tiles % chunks * chunk;
+    int64_t slab = begin / tiles / chunks;
+    T* to = out + begin / tiles * inner;
+    for (int64_t item = begin; item < end; ++item) {
+      kernel(to + column, in + (slab * length + row) * inner + column,
+             std::min(chunk, length - row), inner, std::min(tile, inner - column));
+      if ((column += tile) < inner) continue;
+      column = 0;
+      to += inner;
+      if ((row += chunk) < length) continue;
+      row = 0;
+      ++slab;
+    }
+  });
+  return result;
+}
+
+Tensor fold_lines(Fold kind, Tensor x, Lines lines) {
+  const auto level = x.dtype() == float32   ? fold_chunks<float>
+                     : x.dtype() == float64 ? fold_chunks<double>
+                                            : fold_chunks<int64_t>;
+  while (lines.length > 1) x = level(kind, x, lines);
+  return x;
+}
+
+}  // namespace
+
+Tensor fold(Fold kind, const Tensor& x, const Shape& axes) {
+  const Unobserved unobserved;
+  const DType dtype = is_floating_point(x.dtype()) ? x.dtype() : int64;
+  const Shape order = memory_order(x.shape(), x.strides());
+  Shape shape = x.shape();
+  for (const int64_t axis : axes) shape[axis] = 1;
+  if (x.numel() == 0) return empty(shape, dtype).fill_(kind == Fold::prod ? 1 : 0);
+  if (shape == x.shape()) return x.dtype() == dtype ? x.clone() : x.to(dtype);
+
+  // From the fastest axis on, axes that are neighbours in memory fold in one pass.
+  Tensor values = densified(x.to(dtype));
+  Lines lines{x.numel(), 1, 1};
+  for (int i = x.dim() - 1; i >= 0; --i) {
+    const int64_t size = x.shape()[order[i]];
+    if (shape[order[i]] == 1) {
+      lines = {lines.outer / size, lines.length * size, lines.inner};
+    } else {
+      values = fold_lines(kind, values, lines);
+      lines = {lines.outer / size, 1, lines.inner * size};
+    }
+  }
+  values = fold_lines(kind, values, lines);
+  values.impl().layout = {shape, dense_strides(shape, order)};
+  return values;
+}
+
+Lines lines_along(const Tensor& dense, int axis) {
+  const int64_t length = dense.dim() == 0 ? 1 : dense.shape()[axis];
+  if (dense.numel() == 0) return {0, length, 1};
+  const int64_t inner = length == 1 ? 1 : dense.strides()[axis];
+  return {dense.numel() / (length * inner), length, inner};
+}
+
+}  // namespace stepgrad
