@@ -12,7 +12,7 @@ Shape Sizes::per_axis(std::string_view op, const char* option, int axes, int64_t
     STEPGRAD_CHECK(value >= least && value <= most, ValueError, "{}: got {} {}, expected {} to {}",
                    op, option, to_string(*this), least, most);
   }
-  return size() == 1 ? filled(axes, back()) : *this;
+  return size() == 1 ? filled(axes, back()) : Shape(*this);
 }
 
 }  // namespace stepgrad
