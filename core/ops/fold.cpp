@@ -101,11 +101,14 @@ Tensor fold(Fold kind, const Tensor& x, const Shape& axes) {
   return values;
 }
 
-Lines lines_along(const Tensor& dense, int axis) {
-  const int64_t length = dense.dim() == 0 ? 1 : dense.shape()[axis];
-  if (dense.numel() == 0) return {0, length, 1};
-  const int64_t inner = length == 1 ? 1 : dense.strides()[axis];
-  return {dense.numel() / (length * inner), length, inner};
+Lines lines_along(const Shape& shape, const Shape& order, int axis) {
+  Lines lines{1, 1, 1};
+  bool passed = false;
+  for (const int64_t next : order) {
+    (next == axis ? lines.length : (passed ? lines.inner : lines.outer)) *= shape[next];
+    passed |= next == axis;
+  }
+  return lines;
 }
 
 }  // namespace stepgrad

@@ -15,6 +15,9 @@ Tensor fold(Fold kind, const Tensor& x, const Shape& axes);
 struct Lines {
   int64_t outer, length, inner;
 };
-Lines lines_along(const Tensor& dense, int axis);
+Lines lines_along(const Shape& shape, const Shape& order, int axis);
+inline Lines lines_along(const Tensor& dense, int axis) {
+  return lines_along(dense.shape(), memory_order(dense.shape(), dense.strides()), axis);
+}
 
 }  // namespace stepgrad

@@ -14,7 +14,6 @@ struct Dims : Shape {
 // Integers and bools give int64.
 Tensor sum(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor prod(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
-Tensor cumsum(const Tensor& x, int64_t dim);
 /// Undoes broadcasting: sums `x` down to `shape`, which must broadcast to the shape of `x`.
 Tensor sum_to(const Tensor& x, const Shape& shape);
 

@@ -37,6 +37,7 @@ Tensor forward(const Tensor& x, int axis, bool logarithm) {
 
 Tensor backward(const Tensor& y, const Tensor& grad, int axis, bool logarithm) {
   const Lines lines = lines_along(y, axis);
+  if (y.numel() == 0) return grad;
   if (y.dtype() != float32 || lines.inner != 1) {
     return logarithm ? -exp(y) * sum(grad, axis, true) + grad
                      : y * (grad - sum(y * grad, axis, true));

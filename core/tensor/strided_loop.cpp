@@ -68,7 +68,7 @@ void for_each_run(const Shape& shape, std::initializer_list<Shape> strides, int6
   const int64_t count = shape.numel();
   if (element_cost == 0) return nest.visit(0, count, body);
   // Runs end at the same places on any number of threads.
-  constexpr int64_t chunk = 8192;
+  const int64_t chunk = ceil_div(16384, element_cost);
   parallel_for(ceil_div(count, chunk), chunk * element_cost, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i)
       nest.visit(i * chunk, std::min((i + 1) * chunk, count), body);
