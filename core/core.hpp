@@ -22,6 +22,7 @@
 #include <stepgrad/core/ops/sorting.hpp>
 #include <stepgrad/core/ops/triangular.hpp>
 #include <stepgrad/core/ops/unary.hpp>
+#include <stepgrad/core/ops/straight_through.hpp>
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/error.hpp>
 #include <stepgrad/core/support/parallel.hpp>

@@ -12,6 +12,7 @@
 #include <xsimd/xsimd.hpp>
 
 #define STEPGRAD_INLINE inline __attribute__((always_inline))
+#define STEPGRAD_UNROLL _Pragma("GCC unroll 16")
 #define STEPGRAD_INLINE_LAMBDA __attribute__((always_inline))
 
 namespace stepgrad::simd {
@@ -28,6 +29,12 @@ using Arch = xsimd::sse2;
 #else
 inline constexpr Isa isa = Isa::baseline;
 using Arch = xsimd::neon64;
+#endif
+
+#if defined(STEPGRAD_ISA_AVX512) || !defined(__x86_64__)
+inline constexpr int registers = 32;
+#else
+inline constexpr int registers = 16;
 #endif
 
 template <class T>

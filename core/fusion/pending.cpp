@@ -1,0 +1,77 @@
+#include <stepgrad/core/fusion/pending_pass.hpp>
+#include <stepgrad/core/simd/isa.hpp>
+#include <stepgrad/core/tensor/codes.hpp>
+#include <stepgrad/core/tensor/tensor_impl.hpp>
+
+namespace stepgrad {
+namespace {
+
+const Pending* valid_pending(const Tensor& x) {
+  const Pending* pending = x.impl().pending.get();
+  const bool unchanged = pending != nullptr && x.impl().storage->version() == 0 &&
+                         pending->source.impl().storage->version() == pending->source_version;
+  return unchanged ? pending : nullptr;
+}
+
+/// A handle of its own, so that nothing done to the caller's handle later can reach it.
+Tensor snapshot(const Tensor& x, bool with_history) {
+  if (!x.defined()) return x;
+  Tensor copy = with_layout(x, x.impl().layout);
+  if (with_history) copy.impl().node = x.impl().node;
+  return copy;
+}
+
+}  // namespace
+
+Tensor defer(const char* name, Pending pending) {
+  Op op(name, {pending.source, pending.affine});
+  pending.source.raw_data();  // Made now, so that deferred tensors never form a chain.
+  pending.source_version = pending.source.impl().storage->version();
+  Pending values = pending;
+  values.source = snapshot(pending.source, false);
+  values.affine = snapshot(pending.affine, false);
+
+  auto storage = std::make_shared<Storage>(pending.source.nbytes(), [values](void* destination) {
+    const auto apply = kernels<PendingKernels>().apply;
+    PendingPass(values).run([&](const PendingSpan& span) {
+      apply(span, static_cast<float*>(destination) + span.first);
+    });
+  });
+  pending.source.impl().storage->add_reader(storage);
+  if (!is_fusion_enabled()) storage->read();
+
+  Tensor result = op.finish(
+      make_tensor(std::move(storage), {values.source.shape(), values.source.strides()}, float32),
+      [saved = SavedPending(values)](const Tensor& grad) {
+        return PendingPass(*saved).backward(grad, kernels<PendingKernels>().apply_backward);
+      });
+  if (is_fusion_enabled()) {
+    pending.source = snapshot(pending.source, is_grad_enabled());
+    pending.affine = snapshot(pending.affine, is_grad_enabled());
+    result.impl().pending = std::make_shared<const Pending>(std::move(pending));
+  }
+  return result;
+}
+
+Pending pending_of(const Tensor& x) {
+  if (const Pending* pending = valid_pending(x)) return *pending;
+  return {x.is_dense() ? x : x.clone()};
+}
+
+Tensor add_pending(const Tensor& a, const Tensor& b) {
+  const Pending* pending = valid_pending(a);
+  if (pending == nullptr) return valid_pending(b) != nullptr ? add_pending(b, a) : Tensor();
+  if (b.dtype() != float32 || a.shape() != b.shape() ||
+      !same_layout(a.shape(), a.strides(), b.strides())) {
+    return {};
+  }
+  Tensor sum = empty_like(a);
+  float* values = sum.mutable_data<float>();
+  const auto* addend = b.data<float>();
+  const auto add = kernels<PendingKernels>().add;
+  PendingPass(*pending).run(
+      [&](const PendingSpan& span) { add(span, addend + span.first, values + span.first); });
+  return sum;
+}
+
+}  // namespace stepgrad

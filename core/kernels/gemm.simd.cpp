@@ -1,0 +1,85 @@
+// The inner loop of every matrix product and convolution, float and int8.
+#include <stepgrad/core/kernels/gemm.hpp>
+#include <stepgrad/core/simd/dot.hpp>
+
+namespace stepgrad {
+namespace {
+
+using namespace simd;
+
+// The tile of C that stays in registers: 6 rows by 2 vectors of 16 registers, or by 4 of 32.
+constexpr int tile_rows = 6;
+constexpr int tile_vectors = registers / 8;
+
+template <class Dot, int rows, int vectors, class Element, class Sum>
+STEPGRAD_INLINE void multiply_tile(const GemmBlock<Element, Sum>& block, int64_t first_row) {
+  constexpr int width = lanes_of<Sum>;
+  const Element* a[rows];
+  Batch<Sum> sums[rows][vectors];
+  STEPGRAD_UNROLL for (int i = 0; i < rows; ++i) {
+    a[i] = block.a + block.a_rows[first_row + i];
+    STEPGRAD_UNROLL for (int j = 0; j < vectors; ++j) sums[i][j] = Sum{0};
+  }
+
+  const auto* panel = static_cast<const Sum*>(block.panel);
+  const int64_t* const last_step = block.a_steps + block.steps;
+  for (const int64_t* step = block.a_steps; step != last_step; ++step, panel += vectors * width) {
+    Batch<Sum> b[vectors];
+    STEPGRAD_UNROLL for (int j = 0; j < vectors; ++j) b[j] = load(panel + j * width);
+    STEPGRAD_UNROLL for (int i = 0; i < rows; ++i) {
+      Sum word;
+      std::memcpy(&word, a[i] + *step, sizeof word);
+      const Batch<Sum> repeated(word);
+      STEPGRAD_UNROLL for (int j = 0; j < vectors; ++j) {
+        sums[i][j] = Dot::add_product(sums[i][j], repeated, b[j]);
+      }
+    }
+  }
+
+  const int64_t columns = block.columns;
+  const bool add_to_c = block.add_to_c;
+  const Sum* const initial = block.initial;
+  STEPGRAD_UNROLL for (int i = 0; i < rows; ++i) {
+    Sum* c = block.c + block.c_rows[first_row + i];
+    const Sum* start = add_to_c ? c : initial;
+    STEPGRAD_UNROLL for (int j = 0; j < vectors; ++j) {
+      const int64_t count = j + 1 < vectors ? width : columns - j * width;
+      Batch<Sum> total = Dot::total(sums[i][j]);
+      if (start != nullptr) total += load(start + j * width, count);
+      store(c + j * width, total, count);
+    }
+  }
+}
+
+template <class Dot, int vectors, class Element, class Sum>
+void multiply(const GemmBlock<Element, Sum>& block) {
+  if constexpr (vectors > 1) {
+    if (block.columns <= (vectors - 1) * lanes_of<Sum>) return multiply<Dot, vectors - 1>(block);
+  }
+  int64_t row = 0;
+  for (; row + tile_rows <= block.rows; row += tile_rows) {
+    multiply_tile<Dot, tile_rows, vectors>(block, row);
+  }
+  for (; row + 2 <= block.rows; row += 2) multiply_tile<Dot, 2, vectors>(block, row);
+  if (row < block.rows) multiply_tile<Dot, 1, vectors>(block, row);
+}
+
+template <class Dot, class Element, class Sum>
+constexpr GemmKernel<Element, Sum> kernel() {
+  if constexpr (Dot::exists) {
+    return {multiply<Dot, tile_vectors>, lanes_of<Sum>, int64_t{tile_vectors} * lanes_of<Sum>};
+  }
+  return {};
+}
+
+}  // namespace
+
+template <>
+const GemmKernels& kernels_for<GemmKernels, simd::isa>() {
+  static constexpr GemmKernels family{
+      kernel<FloatDot, float, float>(), kernel<FloatDot, double, double>(),
+      kernel<PairDot, int16_t, int32_t>(), kernel<QuadDot, uint8_t, int32_t>(), QuadDot::sum_limit};
+  return family;
+}
+
+}  // namespace stepgrad

@@ -1,0 +1,122 @@
+#include <algorithm>
+#include <stepgrad/core/kernels/decode.hpp>
+#include <stepgrad/core/products/integer_convolution.hpp>
+#include <stepgrad/core/products/padded_input.hpp>
+#include <stepgrad/core/simd/isa.hpp>
+#include <stepgrad/core/support/parallel.hpp>
+
+namespace stepgrad {
+namespace {
+
+constexpr int64_t block_rows = IntegerGemm<uint8_t>::block_rows;
+static_assert(block_rows <= DepthwiseProduct::block_pixels);
+// The plan is made once, for more examples than a tensor can hold; a run uses its first rows.
+constexpr int64_t any_batch = int64_t{1} << 31;
+constexpr int64_t cached_steps = 288;       // A panel this deep stays in the first-level cache.
+constexpr int64_t least_useful_steps = 16;  // Below this, storing sums costs more than quads save.
+
+bool fits_int8(const Codes& codes) {
+  return std::all_of(codes.zero.begin(), codes.zero.end(),
+                     [&](int32_t zero) { return zero <= 128 && codes.top - zero <= 127; });
+}
+
+}  // namespace
+
+int64_t largest_magnitude(const Codes& codes) {
+  int64_t largest = 1;
+  for (const int32_t zero : codes.zero)
+    largest = std::max<int64_t>({largest, zero, codes.top - zero});
+  return largest;
+}
+
+IntegerConvolution::IntegerConvolution(const ConvGeometry& geometry, const Codes& weight,
+                                       int32_t input_zero, int input_top)
+    : geometry_(geometry.with_batch(any_batch)),
+      plan_(geometry_, weight.bytes.strides()),
+      input_zero_(input_zero) {
+  const int64_t largest_product = largest_magnitude(weight) * std::max(input_top, 1);
+  const int64_t depth = plan_.products[0].input.columns.count();
+  const int64_t taps = geometry.weight.slice(2, geometry.weight.size()).numel();
+
+  // Float32 holds integers up to 2^24 exactly, and multiplies them as fast as any integer lane.
+  if (geometry.depthwise() && taps * largest_product <= (1 << 24)) {
+    Codes unscaled = weight;
+    std::fill(unscaled.scale.begin(), unscaled.scale.end(), 1.F);
+    const Tensor centered = decode(unscaled);
+    plan_ = ConvPlan(geometry_, centered.strides());
+    for (const auto& product : plan_.products)
+      depthwise_.emplace_back(product, centered.data<float>());
+    return;
+  }
+
+  const auto& family = kernels<GemmKernels>();
+  const int64_t quad_steps = std::min(cached_steps, family.quad_sum_limit / (2 * largest_product));
+  const bool quads =
+      fits_int8(weight) && quad_steps >= std::clamp<int64_t>(depth / 3, 1, least_useful_steps);
+  for (const auto& product : plan_.products) {
+    for (int64_t group = 0; group < geometry.groups; ++group) {
+      if (quads) {
+        quads_.emplace_back(family.quads, quad_steps, product, group, weight, input_zero);
+      } else {
+        pairs_.emplace_back(family.pairs, cached_steps, product, group, weight, 0);
+      }
+    }
+  }
+}
+
+template <class Element, class Compute>
+void IntegerConvolution::run_blocks(const uint8_t* input, int64_t batch,
+                                    FunctionRef<void(const SumBlock&)> use, Compute compute) const {
+  Shape shape = geometry_.input;
+  shape[0] = batch;
+  const PaddedInput<Element> padded(plan_, shape, input, input_zero_);
+  const int64_t channels = geometry_.output[1];
+  for (size_t index = 0; index < plan_.products.size(); ++index) {
+    const ConvPlan::Product& product = plan_.products[index];
+    const int64_t pixels = product.input.rows.count() / any_batch * batch;
+    const int64_t cost = channels * (product.input.columns.count() / 16 + 2);
+    parallel_for(pixels, cost, [&](int64_t begin, int64_t end) {
+      const Block sums(std::min(block_rows, end - begin) * channels * 4);
+      std::array<int64_t, block_rows> sum_rows, offsets;
+      for (int64_t i = 0; i < block_rows; ++i) sum_rows[i] = i * channels;
+      for (int64_t first = begin; first < end; first += block_rows) {
+        const int64_t count = std::min(block_rows, end - first);
+        compute(index, padded.data(), first, count, sums, sum_rows.data());
+        product.output.rows.list(first, count, offsets.data());
+        for (int64_t i = 0; i < count; ++i) offsets[i] += product.output.start;
+        use({sums.get<int32_t>(), offsets.data(), count, channels});
+      }
+    });
+  }
+}
+
+void IntegerConvolution::run(const uint8_t* input, int64_t batch,
+                             FunctionRef<void(const SumBlock&)> use) const {
+  if (batch == 0) return;
+  const auto multiply = [&]<class Element>(const std::vector<IntegerGemm<Element>>& gemms) {
+    run_blocks<Element>(input, batch, use,
+                        [&](size_t index, const Element* padded, int64_t first, int64_t count,
+                            const Block& sums, const int64_t* sum_rows) {
+                          const ConvPlan::Product& product = plan_.products[index];
+                          std::array<int64_t, block_rows> rows;
+                          product.input.rows.list(first, count, rows.data());
+                          for (int64_t group = 0; group < geometry_.groups; ++group) {
+                            gemms[index * geometry_.groups + group].run_block(
+                                padded + product.input.start + product.input.batches[group],
+                                rows.data(), count,
+                                sums.get<int32_t>() + product.output.batches[group], sum_rows);
+                          }
+                        });
+  };
+  if (!quads_.empty()) return multiply(quads_);
+  if (!pairs_.empty()) return multiply(pairs_);
+  run_blocks<float>(input, batch, use,
+                    [&](size_t index, const float* padded, int64_t first, int64_t count,
+                        const Block& sums, const int64_t* sum_rows) {
+                      depthwise_[index].run_block(padded, first, count, nullptr, sums.get<float>(),
+                                                  sum_rows);
+                      kernels<DecodeKernels>().to_integers(sums.get(), count * geometry_.output[1]);
+                    });
+}
+
+}  // namespace stepgrad

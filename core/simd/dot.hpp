@@ -1,0 +1,79 @@
+#pragma once
+
+// Multiply and add, lane by lane. For integers a lane is a 32-bit word of several values, and the
+// product is their dot product, which xsimd does not have.
+
+#include <stepgrad/core/simd/simd.hpp>
+
+namespace stepgrad::simd {
+
+struct WholeLaneSums {
+  static constexpr bool exists = true;
+  template <class Sums>
+  static STEPGRAD_INLINE Sums total(Sums sums) {
+    return sums;
+  }
+};
+
+struct FloatDot : WholeLaneSums {
+  template <class T>
+  static STEPGRAD_INLINE Batch<T> add_product(Batch<T> sums, Batch<T> a, Batch<T> b) {
+    return xsimd::fma(a, b, sums);
+  }
+};
+
+/// Keeps GCC from reordering a chain of integer additions, which spills the tile's registers.
+STEPGRAD_INLINE Ints pinned(Ints sums) {
+#ifdef __x86_64__
+  asm("" : "+v"(sums.data));
+#endif
+  return sums;
+}
+
+/// Two int16 in each word.
+struct PairDot : WholeLaneSums {
+  static STEPGRAD_INLINE Ints add_product(Ints sums, Ints a, Ints b) {
+#if defined(STEPGRAD_ISA_AVX512)
+    return pinned(_mm512_dpwssd_epi32(sums, a, b));
+#elif defined(STEPGRAD_ISA_AVX2)
+    return pinned(sums + Ints(_mm256_madd_epi16(a, b)));
+#elif defined(__x86_64__)
+    return pinned(sums + Ints(_mm_madd_epi16(a, b)));
+#else
+    const int16x8_t x = vreinterpretq_s16_s32(a);
+    const int16x8_t y = vreinterpretq_s16_s32(b);
+    return sums +
+           Ints(vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
+#endif
+  }
+};
+
+/// Four bytes in each word: unsigned in `a`, signed in `b`.
+#if defined(STEPGRAD_ISA_AVX512)
+struct QuadDot : WholeLaneSums {
+  static constexpr int64_t sum_limit = INT64_MAX;
+  static STEPGRAD_INLINE Ints add_product(Ints sums, Ints a, Ints b) {
+    return pinned(_mm512_dpbusd_epi32(sums, a, b));
+  }
+};
+#elif defined(STEPGRAD_ISA_AVX2)
+// AVX2 sums two products into 16 bits, which 255 * 127 * 2 overflows. Narrow codes leave room for
+// many such sums, so each word keeps two 16-bit sums until the block ends.
+struct QuadDot {
+  static constexpr bool exists = true;
+  static constexpr int64_t sum_limit = INT16_MAX;
+  static STEPGRAD_INLINE Ints add_product(Ints sums, Ints a, Ints b) {
+    return pinned(_mm256_add_epi16(sums, _mm256_maddubs_epi16(a, b)));
+  }
+  static STEPGRAD_INLINE Ints total(Ints sums) {
+    return _mm256_madd_epi16(sums, _mm256_set1_epi16(1));
+  }
+};
+#else
+struct QuadDot {
+  static constexpr bool exists = false;
+  static constexpr int64_t sum_limit = 0;
+};
+#endif
+
+}  // namespace stepgrad::simd
