@@ -1,4 +1,5 @@
 #include <stepgrad/core/autograd/op.hpp>
+#include <stepgrad/core/fusion/pending.hpp>
 #include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/ops/comparison.hpp>
 #include <stepgrad/core/ops/creation.hpp>
@@ -61,9 +62,9 @@ Tensor power(const Binary& call, const std::optional<Scalar>& exponent) {
 
 Tensor operator+(const Operand& a, const Operand& b) {
   Binary call("add", a, b);
-  return call.op.finish(call.value(Formula::add), [](const Tensor& grad) {
-    return Gradients{grad, grad};
-  });
+  Tensor sum = add_pending(call.a, call.b);
+  if (!sum.defined()) sum = call.value(Formula::add);
+  return call.op.finish(std::move(sum), [](const Tensor& grad) { return Gradients{grad, grad}; });
 }
 
 Tensor operator-(const Operand& a, const Operand& b) {

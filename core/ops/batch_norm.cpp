@@ -1,6 +1,11 @@
 #include <cmath>
-#include <stepgrad/core.hpp>
 #include <stepgrad/core/fusion/pending_pass.hpp>
+#include <stepgrad/core/ops/arithmetic.hpp>
+#include <stepgrad/core/ops/batch_norm.hpp>
+#include <stepgrad/core/ops/creation.hpp>
+#include <stepgrad/core/ops/reduction.hpp>
+#include <stepgrad/core/ops/unary.hpp>
+#include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/check.hpp>
 
 namespace stepgrad {

@@ -1,5 +1,8 @@
-#include <stepgrad/core.hpp>
+#include <stepgrad/core/autograd/op.hpp>
 #include <stepgrad/core/fusion/pending.hpp>
+#include <stepgrad/core/ops/comparison.hpp>
+#include <stepgrad/core/ops/creation.hpp>
+#include <stepgrad/core/ops/rectifiers.hpp>
 #include <stepgrad/core/support/check.hpp>
 
 namespace stepgrad {

@@ -18,7 +18,9 @@ Tensor Module::call(std::vector<Tensor> inputs) {
     for (const auto& entry : hooks) {
       if (entry.before_forward) (*entry.hook)(call);
     }
+    call.in_forward = true;
     call.output = forward_many(call.inputs);
+    call.in_forward = false;
     for (const auto& entry : hooks) {
       if (!entry.before_forward) (*entry.hook)(call);
     }

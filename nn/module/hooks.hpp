@@ -16,7 +16,8 @@ class Call {
 
   Module& module;
   std::vector<Tensor> inputs;
-  Tensor output;  ///< Undefined until `forward` has run.
+  Tensor output;            ///< Undefined until `forward` has run.
+  bool in_forward = false;  ///< As opposed to in a hook.
 
   /// What the module would read as its parameter `name` now.
   const Parameter& parameter(const std::string& name) const;
