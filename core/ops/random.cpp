@@ -128,8 +128,10 @@ Tensor randn_like(const Tensor& x, Generator& generator) {
 Tensor randint(int64_t low, int64_t high, const Shape& shape, DType dtype, Generator& generator) {
   STEPGRAD_CHECK(low < high, ValueError, "randint: got low {} and high {}, expected low < high",
                  low, high);
-  STEPGRAD_CHECK(!is_integer(dtype) || (low >= iinfo(dtype).min && high - 1 <= iinfo(dtype).max),
-                 ValueError, "randint: [{}, {}) does not fit {}; choose a wider dtype", low, high,
+  const IntegerInfo limits =
+      dtype == bool_ ? IntegerInfo{1, 0, 1} : iinfo(is_integer(dtype) ? dtype : int64);
+  STEPGRAD_CHECK(low >= limits.min && high - 1 <= limits.max, ValueError,
+                 "randint: [{}, {}) does not fit {}; choose a wider dtype", low, high,
                  to_string(dtype));
   Attributes attributes = describe(shape, dtype);
   attributes.insert(attributes.end(), {{"low", low}, {"high", high}});
