@@ -8,7 +8,7 @@ namespace stepgrad {
 // clang-format off
 enum class Formula {
   // For integers and floats.
-  add, sub, mul, neg, abs, sign, square, maximum, minimum, pow, clamp, within, where,
+  add, sub, mul, neg, abs, sign, square, maximum, minimum, pow, clamp, between, where,
   eq, ne, lt, le, logical_and, logical_or, logical_xor, isfinite,
   // For floats only.
   div, sqrt, rsqrt, reciprocal, exp, log, log1p, log2, sin, cos, erf, floor, ceil, round, trunc,

@@ -17,6 +17,12 @@ template <class T>
   return condition ? a : b;
 }
 
+/// Not `x != x`: in xsimd 8 on AVX, that is false for NaN.
+template <class V>
+[[gnu::always_inline]] inline auto is_nan(V x) {
+  return !(x == x);  // NOLINT(misc-redundant-expression)
+}
+
 /// Integers overflow by wrapping around, which C++ promises only for unsigned ones.
 template <class V>
 using Wrapping = std::conditional_t<std::is_integral_v<V>, uint64_t, V>;
@@ -74,10 +80,10 @@ template <Formula f, class V>
   if constexpr (f == F::pow) return power(a, b);
   if constexpr (f == F::abs) return select(a <= zero, V(W(zero) - W(a)), a);
   if constexpr (f == F::sign) return select(a > zero, one, select(a < zero, -one, zero));
-  if constexpr (f == F::maximum) return select(a > b || a != a, a, b);
-  if constexpr (f == F::minimum) return select(a < b || a != a, a, b);
+  if constexpr (f == F::maximum) return select(a > b || is_nan(a), a, b);
+  if constexpr (f == F::minimum) return select(a < b || is_nan(a), a, b);
   if constexpr (f == F::clamp) return evaluate<F::minimum>(evaluate<F::maximum>(a, b, b), c, c);
-  if constexpr (f == F::within) return select(a >= b && a <= c, one, zero);
+  if constexpr (f == F::between) return select(a <= b || a >= c || is_nan(a), zero, one);
   if constexpr (f == F::where) return select(c == zero, b, a);
 
   if constexpr (f == F::eq) return select(a == b, one, zero);

@@ -133,27 +133,24 @@ Tensor clamp(const Tensor& x, std::optional<Scalar> min, std::optional<Scalar> m
   const Tensor lower = min ? Operand(*min).beside(x) : scalar_tensor(low);
   const Tensor upper = max ? Operand(*max).beside(x) : scalar_tensor(high);
   const DType dtype = result_type({x, min ? lower : x, max ? upper : x});
-  return op.finish(compute(Formula::clamp, {x, lower, upper}, dtype),
-                   [x = Saved(x), lower, upper](const Tensor& grad) {
-                     const Tensor inside = compute(Formula::within, {*x, lower, upper});
-                     compute_into(inside, Formula::where, {grad, inside, inside}, inside.dtype());
-                     return Gradients{inside};
-                   });
+  return op.finish(compute(Formula::clamp, {x, lower, upper}, dtype), [=, x = Saved(x)](
+                                                                          const Tensor& grad) {
+    const Tensor none = scalar_tensor(std::numeric_limits<double>::quiet_NaN());
+    const Tensor inside = compute(Formula::between, {*x, min ? lower : none, max ? upper : none});
+    compute_into(inside, Formula::where, {grad, inside, inside}, inside.dtype());
+    return Gradients{inside};
+  });
 }
 
 Tensor clamp(const Tensor& x, const Tensor& min, const Tensor& max) {
   STEPGRAD_CHECK(min.defined() || max.defined(), ValueError,
                  "clamp: got no bounds, expected min, max or both");
   Op op("clamp", {x, min, max});
-  const Tensor lower = min.defined() ? min : scalar_tensor(-infinity);
-  const Tensor upper = max.defined() ? max : scalar_tensor(infinity);
-  const DType dtype = result_type({x, min.defined() ? min : x, max.defined() ? max : x});
-  return op.finish(compute(Formula::clamp, {x, lower, upper}, dtype, "clamp"),
-                   [x = Saved(x), low = Saved(lower), high = Saved(upper)](const Tensor& grad) {
-                     return Gradients{where(logical_and(*x >= *low, *x <= *high), grad, 0),
-                                      where(logical_and(*x < *low, *low < *high), grad, 0),
-                                      where(logical_or(*x > *high, *high < *low), grad, 0)};
-                   });
+  for (const Tensor& bound : {min, max}) {
+    if (bound.defined()) broadcast_shapes("clamp", x.shape(), bound.shape());
+  }
+  const Tensor raised = min.defined() ? maximum(x, min) : x;
+  return op.finish(max.defined() ? minimum(raised, max) : raised);
 }
 
 }  // namespace stepgrad

@@ -17,8 +17,9 @@ Tensor pow(const Operand& base, const Operand& exponent);
 Tensor maximum(const Operand& a, const Operand& b);
 Tensor minimum(const Operand& a, const Operand& b);
 
-/// Either bound may be `{}`. NaN stays NaN, and the bounds themselves count as inside.
+/// Either bound may be `{}`. NaN stays NaN, and a value on a bound gets no gradient.
 Tensor clamp(const Tensor& x, std::optional<Scalar> min, std::optional<Scalar> max = {});
+/// `minimum(maximum(x, min), max)`, where either bound may be undefined.
 Tensor clamp(const Tensor& x, const Tensor& min, const Tensor& max = {});
 
 /// These write into the memory of `a`, unless a gradient or an interceptor has to follow the op.

@@ -158,9 +158,9 @@ Tensor randperm(int64_t n, Generator& generator) {
 Tensor bernoulli(const Tensor& probabilities, Generator& generator) {
   require_floating("bernoulli", probabilities);
   Op op("bernoulli", {probabilities});
-  const Tensor valid =
-      compute(Formula::within, {probabilities, scalar_tensor(0), scalar_tensor(1)});
-  STEPGRAD_CHECK(valid.numel() == 0 || amin(valid).item<bool>(), ValueError,
+  STEPGRAD_CHECK(probabilities.numel() == 0 ||
+                     (amin(probabilities).item() >= 0 && amax(probabilities).item() <= 1),
+                 ValueError,
                  "bernoulli: got values from {} to {}, expected probabilities in [0, 1]",
                  amin(probabilities).item(), amax(probabilities).item());
   return op.finish(compute(Formula::lt, {rand_like(probabilities, generator), probabilities}));
