@@ -116,7 +116,7 @@ Tensor normalize_groups(const char* name, const Tensor& x, int64_t groups, const
   const auto average = [&](const Tensor& values) {
     const Tensor means = positions.empty() ? values : mean(values, positions, true);
     const Shape grouped{x.size(0), groups, channels / groups};
-    return mean(means.reshape(grouped), 2, true).expand(grouped).reshape(means.shape());
+    return mean(means.reshape(grouped), 2, true).expand(grouped).clone().reshape(means.shape());
   };
   return op.finish(normalize(x, along_channels(weight), along_channels(bias), eps, true, average));
 }

@@ -18,7 +18,7 @@ Tensor trunc(const Tensor& x);
 Tensor sqrt(const Tensor& x);
 Tensor rsqrt(const Tensor& x);
 Tensor reciprocal(const Tensor& x);
-Tensor exp(const Tensor& x);
+Tensor exp(const Tensor& x);  ///< In float32, infinite from 88.38 on, a little early.
 Tensor log(const Tensor& x);
 Tensor log1p(const Tensor& x);
 Tensor log2(const Tensor& x);

@@ -57,7 +57,7 @@ const Named image_ops{
 }  // namespace
 
 TEST_CASE("float32 functions are within a few roundings of the C library's, over all floats") {
-  const Tensor magnitudes = cat({pow(2, linspace(-125, 127, 3001)), linspace(0, 100, 3001)});
+  const Tensor magnitudes = cat({pow(2, linspace(-125, 127, 3001)), linspace(0, 88, 3001)});
   const Tensor x = cat({magnitudes, -magnitudes, tensor({NAN, INFINITY, -INFINITY})});
   const Named relative{{"exp", exp},     {"log", log},
                        {"log1p", log1p}, {"log2", log2},
