@@ -3,6 +3,7 @@
 #include <stepgrad/core/autograd/gradcheck.hpp>
 #include <stepgrad/core/autograd/op.hpp>
 #include <stepgrad/core/io/atomic_file.hpp>
+#include <stepgrad/core/io/idx.hpp>
 #include <stepgrad/core/io/safetensors.hpp>
 #include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/ops/attention.hpp>

@@ -1,4 +1,25 @@
 #pragma once
 
 #include <stepgrad/core.hpp>
+#include <stepgrad/nn/data/augment.hpp>
+#include <stepgrad/nn/data/loader.hpp>
+#include <stepgrad/nn/data/samples.hpp>
+#include <stepgrad/nn/layers/activations.hpp>
+#include <stepgrad/nn/layers/batch_norm.hpp>
+#include <stepgrad/nn/layers/containers.hpp>
+#include <stepgrad/nn/layers/convolution.hpp>
+#include <stepgrad/nn/layers/dropout.hpp>
+#include <stepgrad/nn/layers/linear.hpp>
+#include <stepgrad/nn/layers/pooling.hpp>
+#include <stepgrad/nn/layers/shape.hpp>
+#include <stepgrad/nn/layers/statistics.hpp>
+#include <stepgrad/nn/losses/classification.hpp>
+#include <stepgrad/nn/losses/elementwise.hpp>
 #include <stepgrad/nn/module/module.hpp>
+#include <stepgrad/nn/optim/adam.hpp>
+#include <stepgrad/nn/optim/clip.hpp>
+#include <stepgrad/nn/optim/optimizer.hpp>
+#include <stepgrad/nn/optim/schedules.hpp>
+#include <stepgrad/nn/optim/sgd.hpp>
+#include <stepgrad/nn/state/checkpoint.hpp>
+#include <stepgrad/nn/state/state_dict.hpp>

@@ -1,0 +1,110 @@
+// An IDX file is two zero bytes, a type code, the rank, a 32-bit size for each axis, and then the
+// elements in row-major order. All numbers are big-endian.
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <stepgrad/core/io/idx.hpp>
+#include <stepgrad/core/io/input_file.hpp>
+#include <stepgrad/core/support/check.hpp>
+
+namespace stepgrad {
+namespace {
+
+constexpr int64_t max_deflate_ratio = 1032;
+
+/// Reads a gzip file as its contents, and any other as it is.
+class Stream {
+ public:
+  explicit Stream(const std::string& path) : file_(gzopen(path.c_str(), "rbe"), gzclose) {
+    STEPGRAD_CHECK(file_, FileError, "it cannot be opened");
+  }
+  bool is_gzip() const { return gzdirect(file_.get()) == 0; }
+
+  /// Returns whether there were that many bytes.
+  bool read(void* to, int64_t bytes) const {
+    const size_t got = gzfread(to, 1, bytes, file_.get());
+    int status = Z_OK;
+    gzerror(file_.get(), &status);
+    STEPGRAD_CHECK(status == Z_OK, FileError, "it is damaged or cut short; fetch it again");
+    return static_cast<int64_t>(got) == bytes;
+  }
+
+ private:
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+};
+
+DType dtype_of_code(uint8_t code) {
+  switch (code) {
+    case 0x08: return uint8;
+    case 0x09: return int8;
+    case 0x0B: return int16;
+    case 0x0C: return int32;
+    case 0x0D: return float32;
+    case 0x0E: return float64;
+    default:
+      throw FileError(
+          fmt::format("its type code is {:#04x}, expected 0x08, 0x09 or 0x0b to 0x0e", code));
+  }
+}
+
+template <class T>
+void from_big_endian(T* values, int64_t count) {
+  auto* bytes = reinterpret_cast<uint8_t*>(values);
+  for (int64_t i = 0; i < count; ++i)
+    std::reverse(bytes + i * sizeof(T), bytes + (i + 1) * sizeof(T));
+}
+
+Tensor read_tensor(const Stream& stream, int64_t file_bytes, IdxOptions options) {
+  std::array<uint8_t, 4> magic{};
+  STEPGRAD_CHECK(stream.read(magic.data(), 4) && magic[0] == 0 && magic[1] == 0, FileError,
+                 "it does not begin with an IDX header; expected an IDX file, plain or gzipped");
+  const DType dtype = dtype_of_code(magic[2]);
+  const int64_t rank = magic[3];
+  STEPGRAD_CHECK(rank <= max_rank, FileError, "it has {} axes, expected at most {}", rank,
+                 max_rank);
+  std::array<uint32_t, max_rank> sizes{};
+  STEPGRAD_CHECK(stream.read(sizes.data(), 4 * rank), FileError, "it ends inside its header");
+  from_big_endian(sizes.data(), rank);
+  const Shape shape(sizes.begin(), sizes.begin() + rank);
+
+  int64_t bytes = element_size(dtype);
+  for (const int64_t size : shape) {
+    STEPGRAD_CHECK(!__builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes), FileError,
+                   "its header claims the impossible shape {}", to_string(shape));
+  }
+  if (shape.numel() == 0) bytes = 0;
+  const std::string claim = fmt::format("its header claims {} {}, which is {} bytes",
+                                        to_string(dtype), to_string(shape), bytes);
+  if (stream.is_gzip()) {
+    STEPGRAD_CHECK(bytes / max_deflate_ratio <= file_bytes, FileError,
+                   "{}, more than {} bytes of gzip can hold", claim, file_bytes);
+    STEPGRAD_CHECK(bytes <= options.max_unpacked_bytes, FileError,
+                   "{}; if that is right, raise max_unpacked_bytes from {}", claim,
+                   options.max_unpacked_bytes);
+  } else {
+    const int64_t present = file_bytes - 4 * (rank + 1);
+    STEPGRAD_CHECK(bytes == present, FileError, "{}, but it holds {}", claim, present);
+  }
+
+  Tensor result = empty(shape, dtype);
+  STEPGRAD_CHECK(stream.read(result.mutable_raw_data(), bytes), FileError, "{}, but it holds fewer",
+                 claim);
+  uint8_t extra = 0;  // Reading past the end also has zlib verify the checksum.
+  STEPGRAD_CHECK(!stream.read(&extra, 1), FileError, "{}, but it holds more", claim);
+  visit_dtype(dtype, [&]<class T>() { from_big_endian(result.mutable_data<T>(), result.numel()); });
+  return result;
+}
+
+}  // namespace
+
+Tensor read_idx(const std::string& path, IdxOptions options) {
+  const int64_t file_bytes = InputFile(path).size();
+  try {
+    return read_tensor(Stream(path), file_bytes, options);
+  } catch (const FileError& error) {
+    throw FileError(fmt::format("cannot read '{}': {}", path, error.what()));
+  }
+}
+
+}  // namespace stepgrad

@@ -1,0 +1,171 @@
+#include <numeric>
+#include <stepgrad/core/autograd/op.hpp>
+#include <stepgrad/core/ops/arithmetic.hpp>
+#include <stepgrad/core/ops/comparison.hpp>
+#include <stepgrad/core/ops/creation.hpp>
+#include <stepgrad/core/ops/elementwise.hpp>
+#include <stepgrad/core/ops/reduction.hpp>
+#include <stepgrad/core/ops/softmax.hpp>
+#include <stepgrad/core/ops/unary.hpp>
+#include <stepgrad/core/simd/isa.hpp>
+#include <stepgrad/core/support/check.hpp>
+#include <stepgrad/core/support/parallel.hpp>
+#include <stepgrad/core/tensor/copy.hpp>
+#include <stepgrad/nn/losses/class_kernels.hpp>
+#include <stepgrad/nn/losses/classification.hpp>
+
+namespace stepgrad::nn {
+namespace {
+
+int class_axis(const Tensor& scores) { return scores.dim() == 1 ? 0 : 1; }
+
+/// Returns the number of classes.
+int64_t check_scores(const char* name, const Tensor& scores, const Tensor& weight) {
+  require_floating(name, scores);
+  STEPGRAD_CHECK(scores.dim() > 0 && scores.size(class_axis(scores)) > 0, ValueError,
+                 "{}: got scores of shape {}, expected [batch, classes, ...] with a class or more",
+                 name, to_string(scores.shape()));
+  const int64_t classes = scores.size(class_axis(scores));
+  if (!weight.defined()) return classes;
+  STEPGRAD_CHECK(weight.shape() == Shape{classes}, ValueError,
+                 "{}: got weight of shape {}, expected one for each of {} classes", name,
+                 to_string(weight.shape()), classes);
+  STEPGRAD_CHECK(!weight.requires_grad() || !is_grad_enabled(), ValueError,
+                 "{}: class weights get no gradient; pass weight.detach()", name);
+  return classes;
+}
+
+std::vector<int64_t> checked_labels(const char* name, const Tensor& scores, const Tensor& target,
+                                    std::optional<int64_t> ignore_index) {
+  STEPGRAD_CHECK(is_integer(target.dtype()), TypeError,
+                 "{}: got a target of {}, expected integer labels; convert it with to(int64)", name,
+                 to_string(target.dtype()));
+  Shape expected = scores.shape();
+  expected.erase(class_axis(scores));
+  STEPGRAD_CHECK(
+      target.shape() == expected, ValueError,
+      "{}: got labels of shape {} for scores of shape {}, expected {}; classes are axis 1", name,
+      to_string(target.shape()), to_string(scores.shape()), to_string(expected));
+  const int64_t classes = scores.size(class_axis(scores));
+  std::vector<int64_t> labels = target.to_vector<int64_t>();
+  for (const int64_t label : labels) {
+    STEPGRAD_CHECK((label >= 0 && label < classes) || label == ignore_index, IndexError,
+                   "{}: got label {}, expected 0 to {}", name, label, classes - 1);
+  }
+  return labels;
+}
+
+/// One value for each class, shaped to broadcast against the scores.
+Tensor along_classes(const Tensor& values, const Tensor& scores) {
+  Shape shape = Shape::filled(scores.dim(), 1);
+  shape[class_axis(scores)] = values.numel();
+  return values.reshape(shape);
+}
+
+Tensor probability_loss(const Tensor& logits, const Tensor& target,
+                        const ClassLossOptions& options) {
+  const int axis = class_axis(logits);
+  const double share = options.label_smoothing;
+  Tensor q = target * (1 - share) + share / static_cast<double>(logits.size(axis));
+  if (options.weight.defined()) q = q * along_classes(options.weight, logits);
+  return reduce_loss(-sum(q * log_softmax(logits, axis), axis), options.reduction);
+}
+
+/// One pass gives each label's loss and its gradient, so backward only has to scale.
+template <class T>
+Tensor label_loss(Op& op, bool softmax, const Tensor& scores, const Shape& label_shape,
+                  const std::vector<int64_t>& labels, const ClassLossOptions& options) {
+  const int axis = class_axis(scores);
+  const int64_t classes = scores.size(axis);
+  const std::vector<T> weights =
+      options.weight.defined() ? options.weight.to_vector<T>() : std::vector<T>(classes, 1);
+  Shape classes_last = memory_order(scores.dim(), MemoryFormat::contiguous);
+  classes_last.erase(axis);
+  classes_last.push_back(axis);
+  const Tensor rows = in_order(scores, classes_last);
+  Tensor losses = empty(label_shape, scores.dtype());
+  const Tensor slopes = empty_in_order(scores.shape(), classes_last, scores.dtype());
+  const ClassLossRows<T> job{
+      .scores = rows.data<T>(),
+      .labels = labels.data(),
+      .weights = weights.data(),
+      .classes = classes,
+      .ignore_index = options.ignore_index,
+      .label_share = T(1 - options.label_smoothing),
+      .smoothing = T(options.label_smoothing) / T(classes),
+      .total_weight = T(std::accumulate(weights.begin(), weights.end(), 0.0)),
+      .softmax = softmax,
+      .losses = losses.mutable_data<T>(),
+      .slopes = slopes.mutable_data<T>()};
+  parallel_for(losses.numel(), 8 * classes, [&](int64_t begin, int64_t end) {
+    kernels<ClassLossKernels<T>>().rows(job, begin, end);
+  });
+  if (options.reduction == Reduction::none) {
+    return op.finish(std::move(losses), [slopes, axis](const Tensor& grad) {
+      return Gradients{slopes * grad.unsqueeze(axis)};
+    });
+  }
+
+  double total = 0, counted = 0;
+  for (size_t i = 0; i < labels.size(); ++i) {
+    total += job.losses[i];
+    if (labels[i] != options.ignore_index) counted += weights[labels[i]];
+  }
+  double divisor = options.reduction == Reduction::mean ? counted : 1;
+  if (options.reduction == Reduction::batchmean && axis == 1) divisor = double(scores.size(0));
+  return op.finish(scalar_tensor(total / divisor, scores.dtype()),
+                   [slopes, divisor](const Tensor& grad) {
+                     return Gradients{slopes * (divisor == 0 ? 0 : grad.item() / divisor)};
+                   });
+}
+
+Tensor class_loss(const char* name, bool softmax, const Tensor& scores, const Tensor& target,
+                  const ClassLossOptions& options) {
+  Op op(name, {scores, target, options.weight},
+        {{"ignore_index", options.ignore_index},
+         {"reduction", static_cast<int64_t>(options.reduction)},
+         {"label_smoothing", options.label_smoothing}});
+  check_scores(name, scores, options.weight);
+  STEPGRAD_CHECK(options.label_smoothing >= 0 && options.label_smoothing <= 1, ValueError,
+                 "{}: got label_smoothing {}, expected 0 to 1", name, options.label_smoothing);
+  if (softmax && is_floating_point(target.dtype()) && target.shape() == scores.shape())
+    return op.finish(probability_loss(scores, target, options));
+  const std::vector<int64_t> labels = checked_labels(name, scores, target, options.ignore_index);
+  return visit_floating(scores.dtype(), [&]<class T>() {
+    return label_loss<T>(op, softmax, scores, target.shape(), labels, options);
+  });
+}
+
+}  // namespace
+
+Tensor cross_entropy(const Tensor& logits, const Tensor& target, const ClassLossOptions& options) {
+  return class_loss("cross_entropy", true, logits, target, options);
+}
+
+Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target,
+                const ClassLossOptions& options) {
+  return class_loss("nll_loss", false, log_probabilities, target, options);
+}
+
+Tensor multi_margin_loss(const Tensor& scores, const Tensor& target,
+                         const MultiMarginLossOptions& options) {
+  const char* name = "multi_margin_loss";
+  Op op(name, {scores, target, options.weight},
+        {{"p", options.p},
+         {"margin", options.margin},
+         {"reduction", static_cast<int64_t>(options.reduction)}});
+  const int64_t classes = check_scores(name, scores, options.weight);
+  checked_labels(name, scores, target, {});
+  STEPGRAD_CHECK(options.p == 1 || options.p == 2, ValueError, "{}: got p = {}, expected 1 or 2",
+                 name, options.p);
+  const int axis = class_axis(scores);
+  const Tensor is_label = target.unsqueeze(axis) == along_classes(arange(classes), scores);
+  const auto at_label = [&](const Tensor& x) { return sum(where(is_label, x, 0), axis, true); };
+  const Tensor shortfall = options.margin - at_label(scores) + scores;
+  Tensor hinges = where(logical_or(is_label, shortfall <= 0), 0, shortfall);
+  if (options.p == 2) hinges = square(hinges);
+  if (options.weight.defined()) hinges = hinges * at_label(along_classes(options.weight, scores));
+  return op.finish(reduce_loss(mean(hinges, axis), options.reduction));
+}
+
+}  // namespace stepgrad::nn

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <stepgrad/core/tensor/tensor.hpp>
+
+namespace stepgrad::nn {
+
+/// How a loss combines its terms. `batchmean` divides their sum by the size of the first axis.
+enum class Reduction { none, mean, sum, batchmean };
+
+Tensor reduce_loss(const Tensor& terms, Reduction reduction);
+
+}  // namespace stepgrad::nn
