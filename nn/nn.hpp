@@ -4,12 +4,16 @@
 #include <stepgrad/nn/data/augment.hpp>
 #include <stepgrad/nn/data/loader.hpp>
 #include <stepgrad/nn/data/samples.hpp>
+#include <stepgrad/nn/functional.hpp>
 #include <stepgrad/nn/layers/activations.hpp>
+#include <stepgrad/nn/layers/attention.hpp>
 #include <stepgrad/nn/layers/batch_norm.hpp>
 #include <stepgrad/nn/layers/containers.hpp>
 #include <stepgrad/nn/layers/convolution.hpp>
 #include <stepgrad/nn/layers/dropout.hpp>
+#include <stepgrad/nn/layers/embedding.hpp>
 #include <stepgrad/nn/layers/linear.hpp>
+#include <stepgrad/nn/layers/normalization.hpp>
 #include <stepgrad/nn/layers/pooling.hpp>
 #include <stepgrad/nn/layers/shape.hpp>
 #include <stepgrad/nn/layers/statistics.hpp>

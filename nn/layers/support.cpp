@@ -31,7 +31,7 @@ std::string python_float(double value) {
 
 std::string python_tuple(const Shape& values) {
   const std::string list = to_string(values);
-  return "(" + list.substr(1, list.size() - 2) + (values.size() == 1 ? ",)" : ")");
+  return fmt::format("({}{})", list.substr(1, list.size() - 2), values.size() == 1 ? "," : "");
 }
 
 std::string python_sizes(const Sizes& sizes) {
