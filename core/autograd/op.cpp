@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <stepgrad/core/autograd/node.hpp>
 #include <stepgrad/core/autograd/op.hpp>
 #include <stepgrad/core/support/check.hpp>
@@ -53,6 +54,15 @@ Tensor Op::attach(Tensor result, Backward backward) const {
   return result;
 }
 
-Tensor Op::finish(Tensor result) { return hidden_.show(call_, std::move(result)); }
+Tensor Op::finish(Tensor result) {
+  // A view of the op's own scratch tensor is nobody's view.
+  const auto shares = [&](const Tensor& x) {
+    return x.defined() && x.impl().storage == result.impl().storage;
+  };
+  if (result.impl().is_view && result.shared_impl().use_count() == 1) {
+    result.impl().is_view = std::any_of(call_.inputs.begin(), call_.inputs.end(), shares);
+  }
+  return hidden_.show(call_, std::move(result));
+}
 
 }  // namespace stepgrad

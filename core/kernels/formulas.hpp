@@ -53,7 +53,17 @@ template <class V>
 
 template <class V>
 [[gnu::always_inline]] inline V normal_cdf(V x) {
-  return V(0.5) * (V(1) + erf(x * V(sqrt_half)));
+  if constexpr (std::is_floating_point_v<V>) {
+    return 0.5 * (1 + erf(x * sqrt_half));
+  } else {  // Abramowitz and Stegun's 7.1.26: as exact as a float near 1, and faster than erf.
+    const V t = V(1) / (V(1) + V(0.3275911 * sqrt_half) * abs(x));
+    const V series =
+        t *
+        (V(0.254829592) +
+         t * (V(-0.284496736) + t * (V(1.421413741) + t * (V(-1.453152027) + t * V(1.061405429)))));
+    const V tail = V(0.5) * series * exp(V(-0.5) * x * x);
+    return select(x > V(0), V(1) - tail, tail);
+  }
 }
 
 /// The tanh approximation of `normal_cdf`, by (1 + tanh(u)) / 2 = logistic(2u).

@@ -25,50 +25,68 @@ Shape strides_in(const Shape& shape, const Tensor& x) {
   return broadcast_strides(x.shape(), x.strides(), shape);
 }
 
-/// Kernels take adjacent elements of one type. An operand that is broadcast, strided or of another
-/// dtype goes through a buffer small enough to stay in the cache.
+/// A tensor's part in an elementwise loop.
+struct Port {
+  char* data = nullptr;
+  int64_t size = 0;
+  Converter convert = nullptr;  ///< To the kernel's type, or from it for the result.
+  bool same_type = false;
+  Shape strides;
+};
+using Ports = std::array<Port, max_loop_operands>;  // The result, and then the operands.
+
+/// Kernels take adjacent elements of one type. A tensor that is broadcast, strided or of another
+/// dtype goes through a buffer that stays in the cache, and that holds several rows if they are
+/// short.
+template <class T>
+void run_sheet(ElementwiseKernel<T> kernel, const Ports& ports, int count, const Sheet& sheet) {
+  constexpr int64_t capacity = 1024;
+  alignas(64) T buffers[max_loop_operands][capacity];
+  const Run& run = sheet.run;
+  const int64_t band = run.length <= capacity / 4 ? capacity / run.length : 1;
+  for (int64_t row = 0; row < sheet.rows; row += band) {
+    const int64_t rows = std::min(band, sheet.rows - row);
+    for (int64_t column = 0; column < run.length; column += capacity) {
+      const int64_t length = std::min(capacity, run.length - column);
+      const auto place = [&](int i, int64_t r) {
+        return ports[i].data +
+               (run.offset[i] + (row + r) * sheet.row_step[i] + column * run.step[i]) *
+                   ports[i].size;
+      };
+      std::array<T*, max_loop_operands> at{};
+      for (int i = 0; i < count; ++i) {
+        const bool direct =
+            ports[i].same_type && run.step[i] == 1 && (rows == 1 || sheet.row_step[i] == length);
+        at[i] = direct ? reinterpret_cast<T*>(place(i, 0)) : buffers[i];
+        const bool still_filled = (column > 0 && run.step[i] == 0) ||
+                                  (row > 0 && sheet.row_step[i] == 0 && length == run.length);
+        if (i == 0 || direct || still_filled) continue;
+        for (int64_t r = 0; r < rows; ++r)
+          ports[i].convert(at[i] + r * length, 1, place(i, r), run.step[i], length);
+      }
+      kernel(at[0], at[1], at[count > 2 ? 2 : 1], at[count - 1], rows * length);
+      if (at[0] != buffers[0]) continue;
+      for (int64_t r = 0; r < rows; ++r)
+        ports[0].convert(place(0, r), run.step[0], at[0] + r * length, 1, length);
+    }
+  }
+}
+
 template <class T>
 void run_kernel(ElementwiseKernel<T> kernel, const Tensor& out, Operands operands, int64_t cost) {
-  constexpr int64_t block = 512;
-  struct Port {
-    char* data = nullptr;
-    int64_t size = 0;
-    Converter convert = nullptr;
-    bool same_type = false;
-    Shape strides;
-  };
   const auto port = [&](const Tensor& x, const void* data, Converter convert) {
     return Port{static_cast<char*>(const_cast<void*>(data)), element_size(x.dtype()), convert,
                 x.dtype() == dtype_of<T>(), strides_in(out.shape(), x)};
   };
-  std::array<Port, max_loop_operands> ports;
+  Ports ports;
   int count = 1;
   for (const Tensor& x : operands) {
     ports[count++] = port(x, x.raw_data(), converter(dtype_of<T>(), x.dtype()));
   }
   ports[0] = port(out, out.mutable_raw_data(), converter(out.dtype(), dtype_of<T>()));
-
-  const auto body = [&](const Run& run) {
-    alignas(64) T buffers[max_loop_operands][block];
-    for (int64_t done = 0; done < run.length; done += block) {
-      const int64_t length = std::min(block, run.length - done);
-      const auto place = [&](int i) {
-        return ports[i].data + (run.offset[i] + done * run.step[i]) * ports[i].size;
-      };
-      std::array<T*, max_loop_operands> at{};
-      for (int i = 0; i < count; ++i) {
-        const bool direct = ports[i].same_type && run.step[i] == 1;
-        at[i] = direct ? reinterpret_cast<T*>(place(i)) : buffers[i];
-        const bool filled = run.step[i] == 0 && done > 0;
-        if (i > 0 && !direct && !filled) ports[i].convert(at[i], 1, place(i), run.step[i], length);
-      }
-      kernel(at[0], at[1], at[count > 2 ? 2 : 1], at[count - 1], length);
-      if (at[0] == buffers[0]) ports[0].convert(place(0), run.step[0], at[0], 1, length);
-    }
-  };
-  for_each_run(out.shape(),
-               {ports[0].strides, ports[1].strides, ports[2].strides, ports[3].strides}, cost,
-               body);
+  for_each_sheet(out.shape(),
+                 {ports[0].strides, ports[1].strides, ports[2].strides, ports[3].strides}, cost,
+                 [&](const Sheet& sheet) { run_sheet(kernel, ports, count, sheet); });
 }
 
 int kind(DType dtype) { return is_floating_point(dtype) ? 2 : (is_integer(dtype) ? 1 : 0); }

@@ -28,9 +28,10 @@ struct Nest {
     }
   }
 
-  void visit(int64_t begin, int64_t end, FunctionRef<void(const Run&)> body) const {
+  void visit(int64_t begin, int64_t end, FunctionRef<void(const Sheet&)> body) const {
     std::array<int64_t, max_rank> index{};
-    Run run{{}, step[0], 0};
+    Sheet sheet{{{}, step[0], 0}, step[1], 1};
+    Run& run = sheet.run;
     const auto move = [&](int level, int64_t by) {
       index[level] += by;
       for (int i = 0; i < max_loop_operands; ++i) run.offset[i] += by * step[level][i];
@@ -39,10 +40,12 @@ struct Nest {
     for (int level = 0; level < depth && rest > 0; rest /= size[level++]) {
       move(level, rest % size[level]);
     }
-    for (int64_t left = end - begin; left > 0; left -= run.length) {
+    for (int64_t left = end - begin; left > 0; left -= sheet.rows * run.length) {
       run.length = std::min(left, size[0] - index[0]);
-      body(run);
+      sheet.rows = depth > 1 && index[0] == 0 ? std::min(left / run.length, size[1] - index[1]) : 1;
+      body(sheet);
       move(0, -index[0]);
+      move(1, sheet.rows - 1);
       for (int level = 1; level < depth; ++level) {
         move(level, 1);
         if (index[level] < size[level]) break;
@@ -56,6 +59,17 @@ struct Nest {
 
 void for_each_run(const Shape& shape, std::initializer_list<Shape> strides, int64_t element_cost,
                   FunctionRef<void(const Run&)> body) {
+  for_each_sheet(shape, strides, element_cost, [&](const Sheet& sheet) {
+    Run run = sheet.run;
+    for (int64_t row = 0; row < sheet.rows; ++row) {
+      body(run);
+      for (int i = 0; i < max_loop_operands; ++i) run.offset[i] += sheet.row_step[i];
+    }
+  });
+}
+
+void for_each_sheet(const Shape& shape, std::initializer_list<Shape> strides, int64_t element_cost,
+                    FunctionRef<void(const Sheet&)> body) {
   const Shape order = memory_order(shape, *strides.begin());
   Nest nest;
   for (int i = order.size() - 1; i >= 0; --i) {

@@ -20,6 +20,17 @@ struct Run {
 void for_each_run(const Shape& shape, std::initializer_list<Shape> strides, int64_t element_cost,
                   FunctionRef<void(const Run&)> body);
 
+/// Runs of one length, each `row_step[i]` after the one before.
+struct Sheet {
+  Run run;
+  std::array<int64_t, max_loop_operands> row_step;
+  int64_t rows;
+};
+
+/// The same, several runs at a time, for bodies that would be slow on short runs.
+void for_each_sheet(const Shape& shape, std::initializer_list<Shape> strides, int64_t element_cost,
+                    FunctionRef<void(const Sheet&)> body);
+
 /// The strides that make `shape` look like `target`, which it must broadcast to.
 Shape broadcast_strides(const Shape& shape, const Shape& strides, const Shape& target);
 

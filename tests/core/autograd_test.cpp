@@ -152,6 +152,11 @@ TEST_CASE("compound assignment in a forward pass is differentiated") {
   CHECK(gradcheck(forward, {x}));
   const Tensor y = x * 2;
   CHECK_THROWS_WITH(y[0] += 1, mentions("view"));
+
+  const Tensor rows = embedding(tensor({1}), x.unsqueeze(1));
+  rows += square(rows);
+  rows.backward();
+  check_close(x.grad(), tensor({0, -3}));
 }
 
 TEST_CASE("an interceptor sees a composed op as one, with its inputs and attributes") {

@@ -112,6 +112,16 @@ TEST_CASE("large float32 ops agree with float64, and give the same bits on 1, 2 
   }
 }
 
+TEST_CASE("rows and columns broadcast at every length") {
+  for (const int64_t length : {1, 3, 10, 255, 257, 1024, 1025, 9001}) {
+    const int64_t rows = 20'000 / length + 1;
+    const Tensor starts = arange(rows).unsqueeze(1) * length;
+    const Tensor flat = arange(rows * length, float32).reshape({rows, length});
+    CHECK(equal(starts + arange(length, float32), flat));
+    CHECK(equal(flat - starts, arange(length).expand({rows, length})));
+  }
+}
+
 TEST_CASE("results keep the memory order of their input") {
   const Tensor x = randn({2, 6, 4, 5}).contiguous(MemoryFormat::channels_last);
   for (const auto& [name, function] : image_ops) {
