@@ -14,6 +14,8 @@ function(stepgrad_set_options target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
                          -Wno-unknown-pragmas -ffp-contract=off $<$<BOOL:${STEPGRAD_WERROR}>:-Werror>)
+  # GCC 12 sees an overlap that cannot happen in "text" + std::string.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.cpp nn/*.cpp quant/*.cpp)

@@ -1,0 +1,88 @@
+#include <algorithm>
+#include <cmath>
+#include <stepgrad/core/ops/creation.hpp>
+#include <stepgrad/core/simd/isa.hpp>
+#include <stepgrad/core/support/check.hpp>
+#include <stepgrad/core/support/parallel.hpp>
+#include <stepgrad/core/tensor/copy.hpp>
+#include <stepgrad/quant/grid/slices.hpp>
+
+namespace stepgrad::quant {
+namespace {
+
+Shape axis_first(const Tensor& x, int64_t axis) {
+  Shape order = memory_order(x.dim(), MemoryFormat::contiguous);
+  const int position = wrap_axis("grid", axis, x.dim());
+  order.erase(position);
+  order.insert(0, position);
+  return order;
+}
+
+}  // namespace
+
+Slices::Slices(const Tensor& x, const Granularity& given)
+    : granularity(given), count(given.slices(x.shape())) {
+  STEPGRAD_CHECK(x.dtype() == float32, TypeError,
+                 "quantization takes float32, but got {}; convert with to(float32)",
+                 to_string(x.dtype()));
+  if (!given.axis) {
+    pending = pending_of(x);
+    return;
+  }
+  const Shape order = axis_first(x, *given.axis);
+  granularity.axis = order[0];
+  Op op("reorder", {x});
+  const Tensor ordered = in_order(x, order);
+  pending.source = ordered.id() == x.id()
+                       ? x
+                       : op.finish(ordered, [](const Tensor& grad) { return Gradients{grad}; });
+}
+
+PendingPass Slices::pass_over(const Pending& pending, const Granularity& granularity) {
+  if (!granularity.axis) return PendingPass(pending);
+  const int64_t row =
+      pending.source.numel() / std::max<int64_t>(pending.source.size(*granularity.axis), 1);
+  return {pending, row, granularity.group_size > 0 ? granularity.group_size : row};
+}
+
+ValueRange value_range(const Tensor& x, const Granularity& granularity) {
+  const Unobserved unobserved;
+  const Slices slices(x, granularity);
+  const PendingPass pass = slices.pass();
+  std::vector<Extremes> found(pass.spans());
+  const auto extremes = kernels<PendingKernels>().extremes;
+  pass.run([&](const PendingSpan& span) { found[span.index] = extremes(span); });
+
+  const ValueRange range{zeros({slices.count}), zeros({slices.count})};
+  auto* min = range.min.mutable_data<float>();
+  auto* max = range.max.mutable_data<float>();
+  for (int64_t i = 0; i < pass.spans(); ++i) {
+    STEPGRAD_CHECK(
+        std::isfinite(found[i].min) && std::isfinite(found[i].max), ValueError,
+        "got {} in a tensor of shape {}, expected finite values; check the data, or lower "
+        "the learning rate",
+        std::isnan(found[i].min) ? "NaN" : "infinity", to_string(x.shape()));
+    const int64_t slice = granularity.axis ? i : 0;
+    min[slice] = slice == i ? found[i].min : std::min(min[slice], found[i].min);
+    max[slice] = slice == i ? found[i].max : std::max(max[slice], found[i].max);
+  }
+  return range;
+}
+
+Grid grid_for_tensor(const GridSpec& spec, const Tensor& x) {
+  return grid_for_range(spec, value_range(x, spec.granularity()));
+}
+
+Tensor slice_matrix(const Tensor& x, const Granularity& granularity) {
+  const int64_t count = granularity.slices(x.shape());
+  if (!granularity.axis)
+    return x.permute(memory_order(x.shape(), x.strides())).reshape({1, x.numel()});
+  const Tensor rows = x.permute(axis_first(x, *granularity.axis)).unsqueeze(-1).flatten(1);
+  if (granularity.group_size == 0) return rows;
+  const int64_t group = std::clamp<int64_t>(rows.size(1), 1, granularity.group_size);
+  const Tensor padded = zeros({rows.size(0), round_up(rows.size(1), group)}, x.dtype());
+  padded.narrow(1, 0, rows.size(1)).copy_(rows.detach());
+  return padded.reshape({count, group});
+}
+
+}  // namespace stepgrad::quant

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <stepgrad/quant/quantizers/quantizer.hpp>
+
+namespace stepgrad::quant {
+
+/// As a width: leave the tensor in float.
+inline constexpr int unquantized = 32;
+
+/// A tensor that needs a quantizer.
+struct Target {
+  int bits;
+  Shape shape;                            ///< For an activation, as in the example.
+  std::optional<int64_t> channel_axis{};  ///< Set for weights: the axis of the output channels.
+  bool non_negative = false;              ///< It comes from a ReLU or the like.
+};
+
+using QuantizerFactory = std::function<nn::Child<Quantizer>(const Target&)>;
+
+// The built-in recipes. Weights are symmetric and per channel, activations affine and per tensor.
+/// Weights follow their own extremes, and activations a moving average of theirs.
+nn::Child<Quantizer> observed(const Target& target);
+/// The grid starts where the first batch has the least squared error, and is then learned.
+nn::Child<Quantizer> learned(const Target& target);
+/// `learned` below 8 bits, where clipping pays; otherwise `observed`.
+nn::Child<Quantizer> recommended(const Target& target);
+
+/// Other settings for some layers: for their weights, and for the activations that they take in.
+struct Override {
+  /// A shell-style pattern, such as "blocks.*.conv". It selects the modules whose path matches,
+  /// with those below them, or a quantizer by its path in `summary`.
+  std::string pattern;
+  std::optional<int> weight_bits{}, activation_bits{};
+  QuantizerFactory weight_quantizer{}, activation_quantizer{};
+};
+
+enum class Placement {
+  /// `everywhere` if the model can then be all integer; otherwise `product_inputs`.
+  automatic,
+  /// Wherever an integer model stores a tensor, as around a residual add.
+  everywhere,
+  /// Only the inputs of Linear layers and convolutions.
+  product_inputs,
+};
+
+struct PrepareOptions {
+  int weight_bits = 8;      ///< 2 to 16, or `unquantized`.
+  int activation_bits = 8;  ///< The same.
+  /// For what comes before the first layer with weights. By default, `activation_bits` but at
+  /// least 8.
+  std::optional<int> input_bits{};
+  QuantizerFactory weight_quantizer = recommended;
+  QuantizerFactory activation_quantizer = recommended;
+  Placement placement = Placement::automatic;
+  std::vector<Override> overrides{};  ///< Where several match, the later one wins.
+};
+
+}  // namespace stepgrad::quant

@@ -1,0 +1,195 @@
+#include <algorithm>
+#include <stepgrad/core/support/check.hpp>
+#include <stepgrad/quant/graph/recorder.hpp>
+#include <stepgrad/quant/prepare/placement.hpp>
+#include <stepgrad/quant/prepare/preparation.hpp>
+#include <stepgrad/quant/prepare/settings.hpp>
+#include <stepgrad/quant/prepare/weights.hpp>
+
+namespace stepgrad::quant {
+namespace {
+
+Preparation* find_preparation(const nn::Module& model) {
+  for (const auto& [name, child] : model.named_children()) {
+    if (auto* preparation = dynamic_cast<Preparation*>(child.get())) return preparation;
+  }
+  return nullptr;
+}
+
+std::string quantizer_path(const std::string& module, const std::string& tensor) {
+  return nn::join_path(module, tensor + "_fake_quant");
+}
+
+/// The module that holds what is at `path`, and the name that has there.
+std::pair<nn::Module*, std::string> holder_of(nn::Module& model, const std::string& path) {
+  const size_t dot = path.rfind('.');
+  if (dot == std::string::npos) return {&model, path};
+  return {&model.get_submodule(path.substr(0, dot)), path.substr(dot + 1)};
+}
+
+nn::Child<Quantizer> add_quantizer(Preparation& preparation, Quantized entry,
+                                   const QuantizerFactory& factory) {
+  entry.quantizer = factory(entry.target);
+  STEPGRAD_CHECK(entry.quantizer, ValueError, "prepare: the factory gave no quantizer for {}",
+                 entry.tensor);
+  return preparation.tensors.emplace_back(std::move(entry)).quantizer;
+}
+
+nn::Named<nn::Hook> plan_weights(Preparation& preparation, const std::vector<Weight>& weights,
+                                 Settings& settings) {
+  nn::Named<nn::Hook> hooks;
+  for (const Weight& weight : weights) {
+    std::vector<std::string> users;
+    for (const Weight::Reader& reader : weight.readers) users.push_back(reader.path);
+    const std::string path = quantizer_path(weight.owner, weight.name);
+    const auto [bits, factory] = settings.for_weight(users, path);
+    if (bits == unquantized) continue;
+    const nn::Parameter& parameter = weight.readers[0].parameter;
+    const std::string name = nn::join_path(weight.owner, weight.name);
+    STEPGRAD_CHECK(parameter->dtype() == float32, TypeError,
+                   "prepare: {} is {}, expected float32; call to(float32) on the model", name,
+                   to_string(parameter->dtype()));
+    const auto quantizer = add_quantizer(
+        preparation, {path, name, {bits, parameter->shape(), weight.channel_axis}, {}, parameter},
+        factory);
+    for (const Weight::Reader& reader : weight.readers) {
+      hooks.emplace_back(reader.path, weight_hook(reader.parameter, quantizer));
+    }
+  }
+  return hooks;
+}
+
+void plan_activations(Preparation& preparation, const Graph& graph, Placement placement,
+                      Settings& settings) {
+  preparation.input_quantizers.resize(graph.inputs.size());
+  for (const auto& [value, need] : place_quantizers(graph, placement)) {
+    std::vector<std::string> users;
+    for (const int user : need.users) users.push_back(graph.ops[user].path);
+    const Graph::Op* op = graph.producer(value);  // The inputs are the first values, and have none.
+    const std::string input = value == 0 ? "input" : fmt::format("input_{}", value);
+    const std::string path =
+        op != nullptr ? quantizer_path(op->path, op->site) : quantizer_path("", input);
+    const auto [bits, factory] = settings.for_activation(users, path, need.before_weights);
+    if (bits == unquantized) continue;
+    const auto quantizer = add_quantizer(preparation,
+                                         {path,
+                                          op != nullptr ? "result of " + describe(*op) : input,
+                                          {bits, graph.values[value].shape, {}, need.non_negative},
+                                          {},
+                                          {}},
+                                         factory);
+    if (op == nullptr) {
+      preparation.input_quantizers[value] = quantizer;
+    } else {
+      preparation.activation_quantizers.push_back({{op->path, op->site}, quantizer});
+    }
+  }
+}
+
+/// Lets an optimizer that was made earlier notice that it lacks the quantizers' parameters.
+void announce_parameters(const Preparation& preparation, const std::vector<Weight>& weights) {
+  for (size_t i = 0; i < preparation.tensors.size() && !weights.empty(); ++i) {
+    const Quantized& entry = preparation.tensors[i];
+    const nn::Parameter& host =
+        entry.weight.master().defined() ? entry.weight : weights.back().readers[0].parameter;
+    for (const auto& [name, parameter] : entry.quantizer->own_parameters()) {
+      host.slot()->latecomers.emplace_back(nn::join_path(entry.path, name), parameter.slot());
+    }
+  }
+}
+
+void remove_parts(nn::Module& model, const Preparation& preparation, size_t quantizers) {
+  for (const auto& [path, handle] : preparation.hooks)
+    model.get_submodule(path).remove_hook(handle);
+  for (size_t i = 0; i < quantizers; ++i) {
+    const auto [holder, name] = holder_of(model, preparation.tensors[i].path);
+    holder->unregister_module(name);
+  }
+}
+
+void install(nn::Module& model, const nn::Child<Preparation>& preparation,
+             const nn::Named<nn::Hook>& hooks) {
+  size_t registered = 0;
+  try {
+    for (const Quantized& entry : preparation->tensors) {
+      const auto [holder, name] = holder_of(model, entry.path);
+      holder->register_module(name, entry.quantizer)->train(holder->is_training());
+      ++registered;
+    }
+    model.register_module(Preparation::child_name, preparation)->train(model.is_training());
+  } catch (const Error&) {  // A name is taken.
+    remove_parts(model, *preparation, registered);
+    throw;
+  }
+  for (const auto& [path, hook] : hooks) {
+    preparation->hooks.emplace_back(path,
+                                    model.get_submodule(path).register_forward_pre_hook(hook));
+  }
+}
+
+}  // namespace
+
+void prepare(nn::Module& model, const Example& example, const PrepareOptions& options) {
+  Settings settings(options);
+  for (const auto& [path, module] : model.named_modules()) {
+    STEPGRAD_CHECK(find_preparation(*module) == nullptr, Error,
+                   "prepare: {} is prepared already; call unprepare first",
+                   path.empty() ? "the model" : path);
+  }
+  const bool activations = settings.quantizes_activations();
+  const bool has_example =
+      !example.empty() && std::all_of(example.begin(), example.end(), [](const Tensor& x) {
+        return x.defined() && x.dim() > 0 && x.numel() > 0;
+      });
+  STEPGRAD_CHECK(has_example || !activations, ValueError,
+                 "prepare: quantizing activations needs an example batch that is not empty");
+  std::optional<Graph> graph;
+  try {
+    if (has_example) graph = record(model, example);
+  } catch (const UnrecordableError&) {
+    if (activations) throw;  // Weights alone need no graph.
+  }
+
+  // Nothing touches the model until all of it is planned.
+  const nn::Child<Preparation> preparation = Preparation();
+  const std::vector<Weight> weights = find_weights(model, graph ? &*graph : nullptr);
+  nn::Named<nn::Hook> hooks = plan_weights(*preparation, weights, settings);
+  if (activations) {
+    plan_activations(*preparation, *graph, options.placement, settings);
+    hooks.emplace(hooks.begin(), "", activation_hook(preparation));
+  }
+  std::vector<std::string> owners;
+  for (const Weight& weight : weights) owners.push_back(weight.owner);
+  settings.check_all_used(owners);
+  STEPGRAD_CHECK(
+      !preparation->tensors.empty(), ValueError,
+      "prepare: found nothing to quantize; the model needs a Linear, a convolution or an "
+      "embedding, and a width other than quant::unquantized");
+  if (has_example) {
+    const Unobserved unobserved;
+    for (const Tensor& x : example) preparation->example.push_back(x.narrow(0, 0, 1).clone());
+  }
+  install(model, preparation, hooks);
+  announce_parameters(*preparation, weights);
+}
+
+void unprepare(nn::Module& model) {
+  const Preparation& preparation = Preparation::of(model, "unprepare");
+  remove_parts(model, preparation, preparation.tensors.size());
+  model.unregister_module(Preparation::child_name);
+}
+
+bool is_prepared(const nn::Module& model) { return find_preparation(model) != nullptr; }
+
+Preparation& Preparation::of(const nn::Module& model, const char* op) {
+  Preparation* preparation = find_preparation(model);
+  STEPGRAD_CHECK(preparation != nullptr, Error,
+                 "{}: the model is not prepared; call quant::prepare on it first", op);
+  return *preparation;
+}
+
+const std::vector<Quantized>& quantized_tensors(const nn::Module& model) {
+  return Preparation::of(model, "quantized_tensors").tensors;
+}
+
+}  // namespace stepgrad::quant
