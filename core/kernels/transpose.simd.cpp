@@ -51,7 +51,7 @@ void transpose(void* destination, int64_t to_stride, const void* source, int64_t
     return;
   }
   // A band of rows fills whole cache lines of the destination. The last tiles overlap earlier ones.
-  constexpr int64_t band = 4 * n;
+  constexpr int64_t band = int64_t{4} * n;
   for (int64_t first = 0; first < rows; first += band) {
     for (int64_t j = 0; j < columns; j += n) {
       const int64_t column = smaller(j, columns - n);

@@ -1,10 +1,9 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 #include <ostream>
 #include <stepgrad/core/autograd/node.hpp>
 #include <stepgrad/core/ops/joining.hpp>
+#include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/tensor/printing.hpp>
 #include <stepgrad/core/tensor/tensor_impl.hpp>
 
