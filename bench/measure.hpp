@@ -1,0 +1,27 @@
+#pragma once
+
+#include <stepgrad/core/support/function_ref.hpp>
+#include <string>
+
+namespace bench {
+
+struct Options {
+  std::string workload;
+  std::string mode = "w8a8";
+  int threads = 2;
+  double seconds = 2;
+  bool json = false;
+};
+
+struct Timing {
+  double median_seconds;
+  size_t runs;
+};
+
+/// Warms up, and then times single calls of `body` for about `seconds`.
+Timing time_calls(double seconds, stepgrad::FunctionRef<void()> body);
+
+/// Of one step: clear the gradients, forward, cross-entropy, backward, Adam.
+Timing time_training(const Options& options);
+
+}  // namespace bench
