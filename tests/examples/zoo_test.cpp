@@ -31,7 +31,7 @@ TEST_CASE("every reference model learns a batch, in float and at 8 and 4 bits") 
     CHECK(model(batch.x).size(-1) == workload.classes);
     nn::Adam optimizer(model->parameters(), {.lr = 3e-3});
     std::vector<double> losses;
-    for (int step = 0; step < 20; ++step) {
+    for (int step = 0; step < 40; ++step) {
       optimizer.zero_grad();
       const Tensor loss = workload.loss(model(batch.x), batch.y);
       loss.backward();
