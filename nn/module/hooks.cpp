@@ -12,6 +12,8 @@ std::atomic<uint64_t> last_hook_id = 0;
 }  // namespace
 
 Tensor Module::call(std::vector<Tensor> inputs) {
+  STEPGRAD_CHECK(hooks_, Error, "{}: the module was moved away; share it through nn::Child instead",
+                 type_name());
   Call call(*this, std::move(inputs));
   const auto hooks = hooks_->entries;  // A copy, because a hook may add or remove hooks.
   try {

@@ -13,8 +13,8 @@ struct Registry {
 };
 
 Registry& registry() {
-  static Registry instance;
-  return instance;
+  static auto* instance = new Registry;  // Never destroyed, so that a global may hold an optimizer.
+  return *instance;
 }
 
 std::shared_ptr<void> register_tensor(uint64_t id) {
