@@ -23,6 +23,8 @@ class Stream {
 
   /// Returns whether there were that many bytes.
   bool read(void* to, int64_t bytes) const {
+    gzclearerr(
+        file_.get());  // Else zlib may stop at the end of the file, and not miss its checksum.
     const size_t got = gzfread(to, 1, bytes, file_.get());
     int status = Z_OK;
     gzerror(file_.get(), &status);

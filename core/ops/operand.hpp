@@ -8,6 +8,9 @@ namespace stepgrad {
 class Operand {
  public:
   Operand(Tensor tensor) : tensor_(std::move(tensor)) {}
+  /// Something that reads as a tensor, such as a module's parameter.
+  template <std::convertible_to<const Tensor&> T>
+  Operand(const T& tensor) : tensor_(static_cast<const Tensor&>(tensor)) {}
   Operand(Scalar number) : number_(number) {}
   template <class T>
   requires std::is_arithmetic_v<T> Operand(T number) : number_(number) {}

@@ -10,6 +10,7 @@ struct CloneScope::Copies {
   std::unordered_map<const Module*, std::shared_ptr<Module>> modules;
   std::unordered_map<const Slot*, std::shared_ptr<Slot>> slots;
   std::unordered_map<uint64_t, Tensor> tensors;
+  bool begun = true;
 };
 
 thread_local CloneScope::Copies* CloneScope::current = nullptr;
@@ -21,14 +22,18 @@ CloneScope::CloneScope(const Module& module, const std::type_info& type) : Clone
   STEPGRAD_CHECK(typeid(module) == type, TypeError,
                  "got a {} through a reference to its base class; pass it as its own class",
                  module.type_name());
+  copies_->begun = false;
 }
 
 CloneScope::~CloneScope() { current = outer_; }
 
-bool CloneScope::active() { return current != nullptr; }
+bool CloneScope::begin_copying() {
+  if (current != nullptr) current->begun = true;
+  return current != nullptr;
+}
 
 std::shared_ptr<Slot> CloneScope::copy(const std::shared_ptr<Slot>& slot) {
-  if (current == nullptr) return slot;
+  if (current == nullptr || !current->begun) return slot;
   std::shared_ptr<Slot>& copied = current->slots[slot.get()];
   if (copied) return copied;
   copied = std::make_shared<Slot>(Slot{{}, {}, slot->step_rules, slot->load_rule, {}});
@@ -43,7 +48,7 @@ std::shared_ptr<Slot> CloneScope::copy(const std::shared_ptr<Slot>& slot) {
 }
 
 std::shared_ptr<Module> CloneScope::copy(const std::shared_ptr<Module>& module, Copier copier) {
-  if (current == nullptr || !module) return module;
+  if (current == nullptr || !current->begun || !module) return module;
   const auto [entry, is_new] = current->modules.try_emplace(module.get());
   std::shared_ptr<Module>& copied = entry->second;
   if (is_new) copied = copier(*module);

@@ -44,14 +44,16 @@ struct Slot {
 class CloneScope {
  public:
   [[nodiscard]] CloneScope();
-  /// Also checks that `module` is exactly a `type`, so that no part of it is sliced off.
+  /// Checks that `module` is exactly a `type`, so that no part of it is sliced off. This one waits
+  /// for `begin_copying`: if the module is moved instead, its const handles must stay its own.
   [[nodiscard]] CloneScope(const Module& module, const std::type_info& type);
   CloneScope(const CloneScope&) = delete;
   CloneScope& operator=(const CloneScope&) = delete;
   ~CloneScope();
 
   using Copier = std::shared_ptr<Module> (*)(const Module&);
-  static bool active();
+  /// Returns whether there is a scope.
+  static bool begin_copying();
   static std::shared_ptr<Slot> copy(const std::shared_ptr<Slot>& slot);
   static std::shared_ptr<Module> copy(const std::shared_ptr<Module>& module, Copier copier);
 

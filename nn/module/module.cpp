@@ -28,6 +28,14 @@ Named<Result> collect(const Module& root, const Named<Handle>& (Module::*own)() 
   return found;
 }
 
+const Module& begin_copying(const Module& module) {
+  STEPGRAD_CHECK(CloneScope::begin_copying(), Error,
+                 "{}: a module is not copied by accident; use nn::clone for a copy, std::move to "
+                 "hand it over, or nn::Child to share it",
+                 module.type_name());
+  return module;
+}
+
 }  // namespace
 
 std::string join_path(const std::string& parent, const std::string& child) {
@@ -35,14 +43,10 @@ std::string join_path(const std::string& parent, const std::string& child) {
 }
 
 Module::Module(const Module& other)
-    : parameters_(other.parameters_),
+    : parameters_(begin_copying(other).parameters_),
       buffers_(other.buffers_),
       children_(other.children_),
       training_(other.training_) {
-  STEPGRAD_CHECK(CloneScope::active(), Error,
-                 "{}: a module is not copied by accident; use nn::clone for a copy, std::move to "
-                 "hand it over, or nn::Child to share it",
-                 other.type_name());
   for (const auto& entry : other.hooks_->entries) {
     hooks_->entries.push_back(
         {entry.id, entry.before_forward, std::make_shared<Hook>(*entry.hook)});
