@@ -23,6 +23,7 @@ class MovingAverageMinMaxObserver : public Observer {
 
  protected:
   void update(const Tensor& /*x*/, const ValueRange& range) override {
+    if (is_calibrating()) return widen(range);
     move_towards(range, averaging_constant_);
   }
 

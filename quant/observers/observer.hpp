@@ -15,11 +15,14 @@ class Observer : public nn::Module {
   void observe(const Tensor& x);
   bool has_data() const { return min_val->numel() > 0; }
   /// The grid for what has been seen.
-  Grid calculate_qparams() const;
+  virtual Grid calculate_qparams() const;
   /// Forgets what has been seen.
   virtual void reset();
   /// Whether the grid depends on the last tensor alone.
   virtual bool is_memoryless() const { return false; }
+  /// While set, every tensor counts alike, however early it came. `calibrate` sets it.
+  void set_calibrating(bool calibrating) { calibrating_ = calibrating; }
+  bool is_calibrating() const { return calibrating_; }
 
   const GridSpec& spec() const { return spec_; }
   Tensor forward(const Tensor& x) override;
@@ -41,6 +44,7 @@ class Observer : public nn::Module {
 
  private:
   GridSpec spec_;
+  bool calibrating_ = false;
 };
 
 }  // namespace stepgrad::quant

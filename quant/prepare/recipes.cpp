@@ -1,9 +1,10 @@
-#include <stepgrad/quant/prepare/options.hpp>
+#include <stepgrad/core/support/check.hpp>
+#include <stepgrad/quant/prepare/recipes.hpp>
+#include <stepgrad/quant/quantizers/dynamic.hpp>
 #include <stepgrad/quant/quantizers/learnable.hpp>
 #include <stepgrad/quant/quantizers/observed.hpp>
 
 namespace stepgrad::quant {
-namespace {
 
 GridSpec spec_for(const Target& target, bool narrow) {
   if (!target.channel_axis) return {.quant_max = CodeRange::unsigned_bits(target.bits).max};
@@ -13,8 +14,6 @@ GridSpec spec_for(const Target& target, bool narrow) {
           .quant_max = range.max,
           .axis = target.channel_axis};
 }
-
-}  // namespace
 
 nn::Child<Quantizer> observed(const Target& target) {
   // On the full signed range the largest weight would fall on a tie, be clipped, and stop learning.
@@ -32,6 +31,24 @@ nn::Child<Quantizer> learned(const Target& target) {
 
 nn::Child<Quantizer> recommended(const Target& target) {
   return target.bits < 8 ? learned(target) : observed(target);
+}
+
+QuantizerFactory per_group(int64_t group_size) {
+  STEPGRAD_CHECK(group_size > 0, ValueError, "per_group: got group_size {}, expected 1 or more",
+                 group_size);
+  return [group_size](const Target& target) -> nn::Child<Quantizer> {
+    STEPGRAD_CHECK(target.channel_axis, ValueError,
+                   "per_group: got an activation, expected a weight; use dynamic_per_row");
+    GridSpec spec = spec_for(target);
+    spec.group_size = group_size;
+    return FakeQuantize(MovingAverageMinMaxObserver(spec, 1));
+  };
+}
+
+nn::Child<Quantizer> dynamic(const Target& target) { return DynamicFakeQuantize(spec_for(target)); }
+
+nn::Child<Quantizer> dynamic_per_row(const Target& target) {
+  return DynamicFakeQuantize(spec_for(target), {.per_row = !target.channel_axis});
 }
 
 }  // namespace stepgrad::quant
