@@ -37,15 +37,15 @@ Tensor defer(const char* name, Pending pending) {
       apply(span, static_cast<float*>(destination) + span.first);
     });
   });
-  pending.source.impl().storage->add_reader(storage);
-  if (!is_fusion_enabled()) storage->read();
+  const bool can_wait = is_fusion_enabled() && pending.source.impl().storage->add_reader(storage);
+  if (!can_wait) storage->read();
 
   Tensor result = op.finish(
       make_tensor(std::move(storage), {values.source.shape(), values.source.strides()}, float32),
       [saved = SavedPending(values)](const Tensor& grad) {
         return PendingPass(*saved).backward(grad, kernels<PendingKernels>().apply_backward);
       });
-  if (is_fusion_enabled()) {
+  if (can_wait) {
     pending.source = snapshot(pending.source, is_grad_enabled());
     pending.affine = snapshot(pending.affine, is_grad_enabled());
     result.impl().pending = std::make_shared<const Pending>(std::move(pending));

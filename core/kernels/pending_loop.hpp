@@ -46,8 +46,9 @@ STEPGRAD_INLINE void add_to(float* sums, Floats values, int64_t count) {
 template <class Through>
 STEPGRAD_INLINE void backward_through(const PendingSpan& span, const float* grad,
                                       float* source_grad, Through through) {
-  const Floats low(span.low);
-  const Floats high(span.high);
+  // An infinite bound stops no gradient, so it becomes NaN, which no value reaches.
+  const Floats low(__builtin_isinf(span.low) ? __builtin_nanf("") : span.low);
+  const Floats high(__builtin_isinf(span.high) ? __builtin_nanf("") : span.high);
   float* const slope_grad = span.sums;
   float* const shift_grad = span.sums + span.period;
   for_each_value(span, [&](const PendingVector& v) STEPGRAD_INLINE_LAMBDA {

@@ -32,17 +32,17 @@ void max(const PoolImage& image, const T* input, const T* signs, T* output, void
          bool small) {
   for_each_output<T>(image, [=](const Output& out) STEPGRAD_INLINE_LAMBDA {
     const Batch<T> sign = load(signs + out.channel, out.count);
-    Batch<T> best = load(input + out.input(0), out.count) * sign;
+    Batch<T> best = load(input + out.input(0), out.count);
     Batch<T> choice(T{0});
     Batch<T> tap(T{0});
     for (int64_t k = 1; k < out.tap_count; ++k) {
-      const Batch<T> value = load(input + out.input(k), out.count) * sign;
-      const auto better = (value > best) | xsimd::isnan(value);
+      const Batch<T> value = load(input + out.input(k), out.count);
+      const auto better = (value * sign > best * sign) | xsimd::isnan(value);
       tap += T{1};
       best = xsimd::select(better, value, best);
       choice = xsimd::select(better, tap, choice);
     }
-    store(output + out.index, best * sign, out.count);
+    store(output + out.index, best, out.count);
     if constexpr (sizeof(T) == sizeof(float)) {
       if (small)
         return store_bytes(static_cast<uint8_t*>(choices) + out.index, xsimd::to_int(choice),

@@ -31,7 +31,8 @@ struct PoolPass {
   }
 };
 
-/// Where `slopes`, if given, is negative, max pooling takes the minimum instead.
+/// Where `slopes`, if given, is negative, max pooling takes the minimum instead; where it is 0,
+/// the mapped values all tie, so it takes the first.
 template <class T>
 Tensor pool_values(Pool kind, const PoolWindows& windows, const Tensor& x, const float* slopes) {
   Op op(kind == Pool::max ? "max_pool" : "avg_pool", {x});
@@ -54,7 +55,8 @@ Tensor pool_values(Pool kind, const PoolWindows& windows, const Tensor& x, const
     choices = empty({y.numel() * choice_size}, uint8);
     auto* chosen = choices.mutable_data<uint8_t>();
     std::vector<T> signs(shape[1], 1);
-    for (int64_t c = 0; slopes != nullptr && c < shape[1]; ++c) signs[c] = slopes[c] < 0 ? -1 : 1;
+    for (int64_t c = 0; slopes != nullptr && c < shape[1]; ++c)
+      signs[c] = (slopes[c] > 0) - (slopes[c] < 0);
     pass->run([&](const PoolImage& image, int64_t in, int64_t out) {
       kernel.max(image, from + in, signs.data(), to + out, chosen + out * choice_size, small);
     });

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <stepgrad/core/autograd/op.hpp>
 #include <stepgrad/core/fusion/pending.hpp>
 #include <stepgrad/core/ops/comparison.hpp>
@@ -12,7 +13,7 @@ Tensor rectify(const char* name, const Tensor& x, double low, double high) {
   if (x.dtype() != float32) {
     const auto bound = [&](double value) { return scalar_tensor(value, x.dtype()); };
     const Tensor raised = where(x <= low, bound(low), x);
-    return where(x >= high, bound(high), raised);
+    return std::isinf(high) ? raised : where(x >= high, bound(high), raised);
   }
   Pending pending = pending_of(x);
   if (pending.clamps()) pending = {x};

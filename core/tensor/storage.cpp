@@ -36,16 +36,17 @@ void* Storage::write() {
   return data_;
 }
 
-void Storage::add_reader(const std::shared_ptr<Storage>& reader) {
-  if (foreign_) {  // Its owner may change it without telling us.
+bool Storage::add_reader(const std::shared_ptr<Storage>& reader) {
+  if (foreign_) {
     reader->read();
-    return;
+    return false;
   }
   const std::lock_guard lock(mutex_);
   if (readers_.size() == readers_.capacity()) {
     std::erase_if(readers_, [](const auto& weak) { return weak.expired(); });
   }
   readers_.push_back(reader);
+  return true;
 }
 
 }  // namespace stepgrad

@@ -28,8 +28,9 @@ class Storage {
   /// Counts as a change: it raises the version and drops the codes.
   void* write();
 
-  /// Has `reader`, whose fill reads this storage, filled before this storage changes.
-  void add_reader(const std::shared_ptr<Storage>& reader);
+  /// Has `reader`, whose fill reads this storage, filled before this storage changes. Foreign
+  /// memory can change unseen, so there it fills the reader now and returns false.
+  bool add_reader(const std::shared_ptr<Storage>& reader);
 
   int64_t bytes() const { return bytes_; }
   int64_t version() const { return version_; }
