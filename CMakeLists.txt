@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(stepgrad VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Autodiff for quantization-aware training")
 
-option(STEPGRAD_BUILD_TESTS "Build the test suite" ${PROJECT_IS_TOP_LEVEL})
+option(STEPGRAD_BUILD_TESTS "Build the test suite, and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(STEPGRAD_BUILD_EXAMPLES "Build the examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(STEPGRAD_WERROR "Treat warnings as errors" OFF)
 
@@ -14,12 +14,12 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 include(cmake/dependencies.cmake)
 include(cmake/library.cmake)
 
 if(STEPGRAD_BUILD_EXAMPLES OR STEPGRAD_BUILD_TESTS)
-  find_package(CLI11 REQUIRED)
   add_subdirectory(examples)
   add_subdirectory(bench)
 endif()

@@ -1,6 +1,46 @@
-find_package(xsimd REQUIRED)
-find_package(xtensor REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(ZLIB REQUIRED)
+include(FetchContent)
+
+# Builds one release of a GitHub project along with ours.
+function(stepgrad_download name repository tag)
+  message(STATUS "${name} is not installed: downloading ${repository} ${tag}")
+  set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+  FetchContent_Declare(${name} GIT_REPOSITORY https://github.com/${repository}.git GIT_TAG ${tag}
+                       GIT_SHALLOW ON SYSTEM ${ARGN})
+  FetchContent_MakeAvailable(${name})
+endfunction()
+
+# The installed package if there is one, else a pinned download.
+macro(stepgrad_require name repository tag)
+  find_package(${name} QUIET)
+  if(NOT ${name}_FOUND)
+    stepgrad_download(${name} ${repository} ${tag})
+  endif()
+endmacro()
+
 find_package(OpenMP)
+find_package(ZLIB REQUIRED)
+stepgrad_require(xsimd xtensor-stack/xsimd 13.2.0)
+stepgrad_require(fmt fmtlib/fmt 11.2.0)
+stepgrad_require(nlohmann_json nlohmann/json v3.12.0)
+
+# xtensor needs the xtl of its own time, so both are installed or both are downloaded.
+find_package(xtensor QUIET)
+if(NOT xtensor_FOUND)
+  stepgrad_download(xtl xtensor-stack/xtl 0.8.0)
+  stepgrad_download(xtensor xtensor-stack/xtensor 0.27.1)
+endif()
+
+# protozero is headers alone, and installs no CMake package.
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp)
+if(NOT PROTOZERO_INCLUDE_DIR)
+  stepgrad_download(protozero mapbox/protozero v1.8.0 SOURCE_SUBDIR include)
+  FetchContent_GetProperties(protozero)
+  set(PROTOZERO_INCLUDE_DIR ${protozero_SOURCE_DIR}/include)
+endif()
+
+if(STEPGRAD_BUILD_EXAMPLES OR STEPGRAD_BUILD_TESTS)
+  stepgrad_require(CLI11 CLIUtils/CLI11 v2.5.0)
+endif()
+if(STEPGRAD_BUILD_TESTS)
+  stepgrad_require(Catch2 catchorg/Catch2 v3.8.1)
+endif()

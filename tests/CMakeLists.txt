@@ -1,6 +1,3 @@
-find_package(Catch2 REQUIRED)
-
-# One program for each layer of the library, and one CTest test for each source file.
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(stepgrad_test_support OBJECT ${support_sources})
 stepgrad_set_options(stepgrad_test_support)
@@ -9,6 +6,7 @@ target_link_libraries(stepgrad_test_support PUBLIC stepgrad_zoo Catch2::Catch2 x
 # Tests spend their time in the library, and unoptimized they compile several times faster.
 target_compile_options(stepgrad_test_support PUBLIC -O0)
 
+# One program for each layer of the library, and one CTest test for each source file.
 foreach(layer core nn quant examples)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*_test.cpp)
   if(NOT sources)
@@ -17,9 +15,29 @@ foreach(layer core nn quant examples)
   add_executable(test-${layer} ${sources})
   stepgrad_set_options(test-${layer})
   target_link_libraries(test-${layer} PRIVATE stepgrad_test_support)
+  # A compiler cache saves more, and cannot cache what uses a precompiled header.
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    target_precompile_headers(test-${layer} PRIVATE support/testing.hpp)
+  endif()
   foreach(source ${sources})
     get_filename_component(name ${source} NAME_WE)
     add_test(NAME ${layer}/${name} COMMAND test-${layer} --filenames-as-tags "[#${name}]"
              WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+    # Catch2 2 reports success when the filter selects nothing.
+    set_tests_properties(${layer}/${name} PROPERTIES FAIL_REGULAR_EXPRESSION "No tests ran")
   endforeach()
 endforeach()
+
+# Our side of the checks in peers/, which `make check-peers` runs.
+add_custom_target(peer-programs)
+file(GLOB peer_sources CONFIGURE_DEPENDS peers/*.cpp)
+foreach(source ${peer_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(peer-${name} EXCLUDE_FROM_ALL ${source})
+  stepgrad_set_options(peer-${name})
+  target_include_directories(peer-${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(peer-${name} PRIVATE stepgrad_zoo fmt::fmt)
+  add_dependencies(peer-programs peer-${name})
+endforeach()
+
+add_subdirectory(project)

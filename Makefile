@@ -1,0 +1,84 @@
+# Shortcuts that install what is missing and then drive CMake. `make help` lists them.
+
+PRESET ?= release
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+PEERS_PYTHON ?= .venv/peers/bin/python
+
+BUILD := $(if $(filter release ci,$(PRESET)),build,build-$(PRESET))
+CMAKE_BUILD := cmake --build --preset $(PRESET) --parallel $(JOBS)
+LINT := .venv/lint/bin
+PEERS_VENV := $(if $(filter .venv/%,$(PEERS_PYTHON)),.venv/peers/installed)
+CPP_FILES = $(shell find core nn quant examples bench tests -name '*.cpp' -o -name '*.hpp')
+
+INSTALL := tools/install_packages.sh
+BUILD_PACKAGES := g++ cmake ninja-build python3 libxtensor-dev libxsimd-dev libfmt-dev \
+  nlohmann-json3-dev zlib1g-dev libprotozero-dev libcli11-dev catch2
+DATA_PACKAGES := dataset-fashion-mnist
+LINT_PACKAGES := clang-format clang-tidy libomp-dev
+CORTEX_M_PACKAGES := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
+
+.NOTPARALLEL:
+.PHONY: all help configure demo test bench lint lint-format lint-layers lint-python lint-tidy \
+  format check-peers check-all clean
+
+all: configure ## Build the library, the programs and the tests
+	$(CMAKE_BUILD)
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+
+configure:
+	@$(INSTALL) $(BUILD_PACKAGES) $(if $(filter demo check-%,$(MAKECMDGOALS)),$(DATA_PACKAGES))
+	cmake --preset $(PRESET)
+
+demo: configure ## Train a 4-bit CNN on Fashion-MNIST; ARGS=--help shows the options
+	$(CMAKE_BUILD) --target stepgrad-demo
+	$(BUILD)/bin/stepgrad-demo $(ARGS)
+
+test: all ## Run the test suite
+	ctest --preset $(PRESET)
+
+bench: configure $(PEERS_VENV) ## Time stepgrad beside its peers; ARGS=--help shows the options
+	$(CMAKE_BUILD) --target stepgrad-bench
+	$(PEERS_PYTHON) bench/compare.py --program $(BUILD)/bin/stepgrad-bench $(ARGS)
+
+lint: lint-format lint-layers lint-python lint-tidy ## Run every formatter's and linter's check
+
+lint-format:
+	@$(INSTALL) $(LINT_PACKAGES)
+	@clang-format --dry-run --Werror $(CPP_FILES)
+
+lint-layers: configure
+	python3 tools/check_layers.py
+
+lint-python: .venv/lint/installed
+	$(LINT)/ruff format --check
+	$(LINT)/ruff check
+	$(LINT)/mypy
+
+lint-tidy: configure ## Run clang-tidy alone, on FILES if that is set
+	@$(INSTALL) $(LINT_PACKAGES)
+	@python3 tools/tidy.py --build $(BUILD) --jobs $(JOBS) $(or $(FILES),$(filter %.cpp,$(CPP_FILES)))
+
+format: .venv/lint/installed ## Format all C++ and Python
+	@$(INSTALL) $(LINT_PACKAGES)
+	@clang-format -i $(CPP_FILES)
+	$(LINT)/ruff format
+
+check-peers: configure $(PEERS_VENV) ## Compare with PyTorch, ONNX Runtime and an emulated Cortex-M
+	@$(INSTALL) $(CORTEX_M_PACKAGES)
+	$(CMAKE_BUILD) --target peer-programs
+	@set -e; for check in tests/peers/check_*.py; do \
+	  echo "$$check"; $(PEERS_PYTHON) "$$check" $(BUILD); \
+	done
+
+check-all: test lint check-peers ## Run the tests, the linters and the peer checks
+
+clean: ## Remove the build folder
+	rm -rf $(BUILD)
+
+.venv/%/installed: tools/requirements-%.txt
+	@$(INSTALL) python3-venv
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	touch $@

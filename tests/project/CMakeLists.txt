@@ -1,0 +1,26 @@
+# Tests of the project as a whole: its objects, its documents and its programs.
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+
+get_target_property(isas stepgrad STEPGRAD_ISAS)
+set(object_groups --objects library $<TARGET_OBJECTS:stepgrad>)
+foreach(isa ${isas})
+  list(APPEND object_groups --objects ${isa} $<TARGET_OBJECTS:stepgrad_${isa}>)
+endforeach()
+add_test(NAME project/isa_symbols
+         COMMAND Python3::Interpreter ${here}/isa_symbols.py --nm ${CMAKE_NM} ${object_groups}
+         COMMAND_EXPAND_LISTS)
+
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+add_custom_command(OUTPUT doc_examples.cpp
+                   COMMAND Python3::Interpreter ${here}/docs.py generate doc_examples.cpp ${pages}
+                   DEPENDS docs.py ${pages} VERBATIM)
+add_executable(test-docs doc_examples.cpp)
+target_compile_options(test-docs PRIVATE -O0 -UNDEBUG)
+target_link_libraries(test-docs PRIVATE stepgrad_zoo xtensor)
+add_test(NAME project/docs
+         COMMAND Python3::Interpreter ${here}/docs.py check $<TARGET_FILE:test-docs> ${pages})
+
+add_test(NAME project/programs COMMAND Python3::Interpreter ${here}/programs.py)
+set_tests_properties(project/programs PROPERTIES ENVIRONMENT
+                     "DEMO=$<TARGET_FILE:stepgrad-demo>;BENCH=$<TARGET_FILE:stepgrad-bench>")
