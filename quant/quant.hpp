@@ -2,6 +2,7 @@
 
 #include <stepgrad/nn.hpp>
 #include <stepgrad/quant/calibration/calibrate.hpp>
+#include <stepgrad/quant/convert/convert.hpp>
 #include <stepgrad/quant/grid/fake_quantize.hpp>
 #include <stepgrad/quant/observers/histogram.hpp>
 #include <stepgrad/quant/observers/min_max.hpp>

@@ -19,8 +19,8 @@ Tensor converted(const Tensor& x, DType dtype) {
 }  // namespace
 
 Tensor Tensor::contiguous(MemoryFormat format) const {
-  Op op("contiguous",
-        {*this});  // Seen even with nothing to do, which may depend on the batch size.
+  // Seen even with nothing to do, which may depend on the batch size.
+  Op op("contiguous", {*this}, {{"channels_last", format == MemoryFormat::channels_last ? 1 : 0}});
   if (is_contiguous(format)) return op.finish(*this);
   return op.finish(in_format(*this, format), unchanged);
 }

@@ -2,6 +2,9 @@
 
 // For source files only, so that users need not have fmt's headers.
 #include <fmt/core.h>
+#if FMT_VERSION >= 110000  // From then on, fmt::format is only in the larger header.
+#include <fmt/format.h>
+#endif
 
 #include <stepgrad/core/support/error.hpp>
 

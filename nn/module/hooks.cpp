@@ -26,6 +26,7 @@ Tensor Module::call(std::vector<Tensor> inputs) {
     for (const auto& entry : hooks) {
       if (!entry.before_forward) (*entry.hook)(call);
     }
+    for (const Hook& hook : call.last_hooks_) hook(call);
   } catch (Error& error) {
     const std::string path = call.path();
     error.locate(path.empty() ? type_name() : fmt::format("{} ({})", path, type_name()));
@@ -74,10 +75,12 @@ std::string Call::path() const {
   return path;
 }
 
-HookHandle::HookHandle(const std::shared_ptr<HookList>& list, bool before_forward, Hook hook)
+HookHandle::HookHandle(const std::shared_ptr<HookList>& list, bool before_forward, Hook hook,
+                       bool prepend)
     : list_(list), id_(++last_hook_id) {
   STEPGRAD_CHECK(hook, ValueError, "got an empty hook, expected a function");
-  list->entries.push_back({id_, before_forward, std::make_shared<Hook>(std::move(hook))});
+  list->entries.insert(prepend ? list->entries.begin() : list->entries.end(),
+                       {id_, before_forward, std::make_shared<Hook>(std::move(hook))});
 }
 
 void HookHandle::remove() const {
@@ -88,8 +91,12 @@ void HookHandle::remove_from(HookList& list) const {
   std::erase_if(list.entries, [&](const HookList::Entry& entry) { return entry.id == id_; });
 }
 
-HookHandle Module::register_forward_pre_hook(Hook hook) { return {hooks_, true, std::move(hook)}; }
-HookHandle Module::register_forward_hook(Hook hook) { return {hooks_, false, std::move(hook)}; }
+HookHandle Module::register_forward_pre_hook(Hook hook, bool prepend) {
+  return {hooks_, true, std::move(hook), prepend};
+}
+HookHandle Module::register_forward_hook(Hook hook, bool prepend) {
+  return {hooks_, false, std::move(hook), prepend};
+}
 void Module::remove_hook(const HookHandle& handle) { handle.remove_from(*hooks_); }
 
 }  // namespace stepgrad::nn

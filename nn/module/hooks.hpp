@@ -27,6 +27,9 @@ class Call {
   /// Keeps `guard` alive until this call ends. Guards are released last first.
   void keep(std::shared_ptr<void> guard) { guards_.push_back(std::move(guard)); }
 
+  /// Runs `hook` for this call only, after all the module's own hooks.
+  void finally(std::function<void(Call&)> hook) { last_hooks_.push_back(std::move(hook)); }
+
   /// The innermost call running on this thread, and the call that made this one; or null.
   static Call* current();
   Call* caller() const { return caller_; }
@@ -34,7 +37,10 @@ class Call {
   std::string path() const;
 
  private:
+  friend class Module;
+
   Call* caller_;
+  std::vector<std::function<void(Call&)>> last_hooks_;
   std::vector<std::pair<std::shared_ptr<Slot>, Tensor>> displaced_;
   std::vector<std::shared_ptr<void>> guards_;
 };
@@ -54,7 +60,7 @@ struct HookList {
 class HookHandle {
  public:
   HookHandle() = default;
-  HookHandle(const std::shared_ptr<HookList>& list, bool before_forward, Hook hook);
+  HookHandle(const std::shared_ptr<HookList>& list, bool before_forward, Hook hook, bool prepend);
   void remove() const;
 
  private:

@@ -80,9 +80,9 @@ class Module {
   Module& to(DType dtype);
 
   /// A pre-hook may replace `call.inputs` and substitute parameters; a hook may replace
-  /// `call.output`. They run in the order they were added.
-  HookHandle register_forward_pre_hook(Hook hook);
-  HookHandle register_forward_hook(Hook hook);
+  /// `call.output`. They run in the order they were added, unless one is prepended.
+  HookHandle register_forward_pre_hook(Hook hook, bool prepend = false);
+  HookHandle register_forward_hook(Hook hook, bool prepend = false);
   /// Removes a hook from this module, which may be a clone of the one that it was added to.
   void remove_hook(const HookHandle& handle);
 

@@ -10,6 +10,7 @@ struct Graph {
 
   struct Value {
     Shape shape;
+    Shape order;  ///< Of the axes in memory.
     DType dtype;
     int producer = none;
     /// Defined unless the value depends on the model's inputs.

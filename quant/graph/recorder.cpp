@@ -16,6 +16,10 @@ struct Recording {
   ~Recording() { --recordings; }
 };
 
+Graph::Value value_like(const Tensor& x, int producer = Graph::none, const Tensor& constant = {}) {
+  return {x.shape(), memory_order(x.shape(), x.strides()), x.dtype(), producer, constant};
+}
+
 int64_t version_of(const Tensor& x) { return x.impl().storage->version(); }
 
 }  // namespace
@@ -23,7 +27,7 @@ int64_t version_of(const Tensor& x) { return x.impl().storage->version(); }
 Recorder::Recorder(const nn::Module& model, const std::vector<Tensor>& inputs) : sites_(model) {
   for (const Tensor& input : inputs) {
     graph.inputs.push_back(static_cast<int>(graph.values.size()));
-    graph.values.push_back({input.shape(), input.dtype()});
+    graph.values.push_back(value_like(input));
     bind(input, graph.inputs.back());
   }
 }
@@ -36,7 +40,7 @@ int Recorder::value_of(const Tensor& x) {
     if (found->second.version == version_of(x)) return found->second.value;
     if (graph.varies(found->second.value)) note_obstacle("using it after it was changed in place");
   }
-  graph.values.push_back({x.shape(), x.dtype(), Graph::none, x});
+  graph.values.push_back(value_like(x, Graph::none, x));
   bind(x, static_cast<int>(graph.values.size()) - 1);
   return static_cast<int>(graph.values.size()) - 1;
 }
@@ -52,8 +56,8 @@ Tensor Recorder::intercept(const OpCall& call, Tensor result) {
     result.impl().node = same.impl().node;
   }
   const int output = static_cast<int>(graph.values.size());
-  graph.values.push_back({result.shape(), result.dtype(), static_cast<int>(graph.ops.size()),
-                          varies ? Tensor() : result});
+  graph.values.push_back(
+      value_like(result, static_cast<int>(graph.ops.size()), varies ? Tensor() : result));
   bind(result, output);
   SiteNamer::Site site = sites_.next(call.name);
   graph.ops.push_back({call.name, std::move(inputs), call.attributes, output, std::move(site.path),

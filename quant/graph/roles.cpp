@@ -115,7 +115,10 @@ Role role_of(const Graph& graph, const Graph::Op& op) {
         reduces_space(graph, op)) {
       return Role::combine;
     }
-    if (op.name == "pad" && op.attributes.integer("mode") == 0 && op.attributes.real("value") == 0)
+    if (op.name == "pad" && op.attributes.integer("mode") == 0 &&
+        op.attributes.real("value") == 0 &&
+        std::none_of(op.attributes.shape("pad").begin(), op.attributes.shape("pad").end(),
+                     [](int64_t amount) { return amount < 0; }))
       return Role::move;
   }
   if (is_affine(graph, op, varying)) return Role::affine;

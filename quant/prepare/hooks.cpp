@@ -1,6 +1,7 @@
 // How quantizers reach a model that knows nothing of them.
 #include <stepgrad/core/autograd/interceptor.hpp>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/quant/convert/evaluation.hpp>
 #include <stepgrad/quant/prepare/preparation.hpp>
 
 namespace stepgrad::quant {
@@ -41,6 +42,13 @@ nn::Hook activation_hook(const nn::Child<Preparation>& preparation) {
     STEPGRAD_CHECK(call.inputs.size() == quantizers.size(), ValueError,
                    "got {} inputs, but the model was prepared with {}", call.inputs.size(),
                    quantizers.size());
+    if (!preparation->is_training() && is_fusion_enabled() && !is_recording()) {
+      const auto evaluation = std::make_shared<Evaluation>(call.module, call.inputs);
+      call.keep(evaluation);
+      call.finally([&evaluation = *evaluation](nn::Call& done) {
+        done.output = evaluation.finish(done.output);
+      });
+    }
     for (size_t i = 0; i < quantizers.size(); ++i) {
       if (quantizers[i]) call.inputs[i] = quantizers[i](call.inputs[i]);
     }

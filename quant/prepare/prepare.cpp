@@ -129,6 +129,12 @@ void install(nn::Module& model, const nn::Child<Preparation>& preparation,
 
 }  // namespace
 
+bool Example::is_usable() const {
+  return !empty() && std::all_of(begin(), end(), [](const Tensor& x) {
+    return x.defined() && x.dim() > 0 && x.numel() > 0;
+  });
+}
+
 void prepare(nn::Module& model, const Example& example, const PrepareOptions& options) {
   Settings settings(options);
   for (const auto& [path, module] : model.named_modules()) {
@@ -137,10 +143,7 @@ void prepare(nn::Module& model, const Example& example, const PrepareOptions& op
                    path.empty() ? "the model" : path);
   }
   const bool activations = settings.quantizes_activations();
-  const bool has_example =
-      !example.empty() && std::all_of(example.begin(), example.end(), [](const Tensor& x) {
-        return x.defined() && x.dim() > 0 && x.numel() > 0;
-      });
+  const bool has_example = example.is_usable();
   STEPGRAD_CHECK(has_example || !activations, ValueError,
                  "prepare: quantizing activations needs an example batch that is not empty");
   std::optional<Graph> graph;
@@ -156,7 +159,6 @@ void prepare(nn::Module& model, const Example& example, const PrepareOptions& op
   nn::Named<nn::Hook> hooks = plan_weights(*preparation, weights, settings);
   if (activations) {
     plan_activations(*preparation, *graph, options.placement, settings);
-    hooks.emplace(hooks.begin(), "", activation_hook(preparation));
   }
   std::vector<std::string> owners;
   for (const Weight& weight : weights) owners.push_back(weight.owner);
@@ -170,6 +172,10 @@ void prepare(nn::Module& model, const Example& example, const PrepareOptions& op
     for (const Tensor& x : example) preparation->example.push_back(x.narrow(0, 0, 1).clone());
   }
   install(model, preparation, hooks);
+  if (activations) {  // First of all hooks, because the graph holds the ops of the others.
+    preparation->hooks.emplace_back(
+        "", model.register_forward_pre_hook(activation_hook(preparation), true));
+  }
   announce_parameters(*preparation, weights);
 }
 

@@ -9,6 +9,9 @@ struct Example : std::vector<Tensor> {
   Example() = default;
   Example(const Tensor& input) : vector{input} {}
   Example(std::initializer_list<Tensor> inputs) : vector(inputs) {}
+
+  /// Whether there is a tensor, and each has a batch axis and elements.
+  bool is_usable() const;
 };
 
 /// Adds quantizers to the weights and activations of any model, through hooks. It runs the model

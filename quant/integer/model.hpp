@@ -1,0 +1,38 @@
+#pragma once
+
+#include <iosfwd>
+#include <stepgrad/quant/integer/program.hpp>
+
+namespace stepgrad::quant {
+
+/// A converted model. It never changes, needs no modules, and may serve many threads at once.
+/// Copies share their weights.
+class IntegerModel {
+ public:
+  explicit IntegerModel(integer::Program program);
+
+  /// Takes what the trained model took, at any batch size, and gives what it gave in evaluation.
+  template <class... More>
+  Tensor operator()(const Tensor& x, const More&... more) const {
+    return run({x, more...});
+  }
+  Tensor run(const std::vector<Tensor>& inputs) const;
+
+  /// Every value of the program for these inputs: `capture({x})[layer.output]` holds a layer's
+  /// codes.
+  std::vector<Tensor> capture(const std::vector<Tensor>& inputs) const;
+
+  const integer::Program& program() const;
+  /// The layer with weights that came from the module at `path`, or else the first layer that did.
+  const integer::Layer& layer(const std::string& path) const;
+  /// "path (op)" for each op that runs in float. Empty for an all-integer model.
+  std::vector<std::string> float_parts() const;
+
+ private:
+  struct Compiled;
+  std::shared_ptr<const Compiled> compiled_;
+};
+
+std::ostream& operator<<(std::ostream& stream, const IntegerModel& model);
+
+}  // namespace stepgrad::quant
