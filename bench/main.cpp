@@ -45,11 +45,16 @@ int main(int argc, char** argv) try {
   app.require_subcommand(1);
   CLI::App* train = add_command(app, "train", "Time one training step", options);
   train->add_option("--mode", options.mode)->check(CLI::IsMember({"float", "w8a8", "w4a4-lsq"}));
+  CLI::App* infer =
+      add_command(app, "infer", "Time the int8 model, from floats to floats", options);
+  infer->add_option("--batch", options.batch)->check(CLI::Range(1, 65536));
   CLI11_PARSE(app, argc, argv);
 
   stepgrad::set_num_threads(options.threads);
   if (train->parsed()) {
     report(options, {{"mode", options.mode}}, bench::time_training(options), "ms", 1e3);
+  } else {
+    report(options, {{"batch", options.batch}}, bench::time_inference(options), "us", 1e6);
   }
 } catch (const std::exception& error) {
   std::fprintf(stderr, "stepgrad-bench: %s\n", error.what());

@@ -67,4 +67,15 @@ Timing time_training(const Options& options) {
   });
 }
 
+Timing time_inference(const Options& options) {
+  const zoo::Workload& workload = zoo::workload(options.workload);
+  const Tensor calibration = workload.random_batch(workload.batch_size).x;
+  const nn::Child<nn::Module> model = make_model(workload, "w8a8", calibration);
+  model(calibration);
+  const quant::IntegerModel integer =
+      quant::convert(*model, {.allow_float = workload.takes_tokens});
+  const Tensor x = workload.random_batch(options.batch).x;
+  return time_calls(options.seconds, [&] { integer(x).raw_data(); });
+}
+
 }  // namespace bench

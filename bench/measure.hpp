@@ -10,6 +10,7 @@ struct Options {
   std::string mode = "w8a8";
   int threads = 2;
   double seconds = 2;
+  int batch = 1;
   bool json = false;
 };
 
@@ -23,5 +24,7 @@ Timing time_calls(double seconds, stepgrad::FunctionRef<void()> body);
 
 /// Of one step: clear the gradients, forward, cross-entropy, backward, Adam.
 Timing time_training(const Options& options);
+/// One call of the converted `w8a8` model.
+Timing time_inference(const Options& options);
 
 }  // namespace bench

@@ -27,7 +27,7 @@ int headroom(double magnitude, int bits) {
 
 void drop_repeats(std::vector<int32_t>& values) {
   if (!values.empty() && std::equal(values.begin() + 1, values.end(), values.begin()))
-    values.resize(1);
+    values = {values.front()};
 }
 
 }  // namespace
