@@ -1,8 +1,12 @@
 #pragma once
 
 #include <stepgrad/nn.hpp>
+#include <stepgrad/quant/adaround/adaround.hpp>
+#include <stepgrad/quant/adaround/quantizer.hpp>
 #include <stepgrad/quant/calibration/calibrate.hpp>
 #include <stepgrad/quant/convert/convert.hpp>
+#include <stepgrad/quant/equalization/equalize.hpp>
+#include <stepgrad/quant/equalization/observers.hpp>
 #include <stepgrad/quant/grid/fake_quantize.hpp>
 #include <stepgrad/quant/observers/histogram.hpp>
 #include <stepgrad/quant/observers/min_max.hpp>
@@ -11,7 +15,9 @@
 #include <stepgrad/quant/packing/pack.hpp>
 #include <stepgrad/quant/prepare/prepare.hpp>
 #include <stepgrad/quant/prepare/recipes.hpp>
+#include <stepgrad/quant/quantized/quantized_tensor.hpp>
 #include <stepgrad/quant/quantizers/dynamic.hpp>
 #include <stepgrad/quant/quantizers/fixed.hpp>
 #include <stepgrad/quant/quantizers/learnable.hpp>
 #include <stepgrad/quant/quantizers/observed.hpp>
+#include <stepgrad/quant/uniform/uniform_quantizer.hpp>

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <stepgrad/quant/calibration/batches.hpp>
+
+namespace stepgrad::quant {
+
+struct Equalized {
+  std::string path;
+  Tensor scale;  ///< What each input channel is multiplied by.
+  /// The earlier layer that does so. If none can, a hook multiplies by the buffer `input_scale`.
+  std::optional<std::string> folded_into;
+};
+
+/// Evens out the input channels of each Linear and convolution against its weight's columns, and
+/// keeps the model's float function. Call it before `prepare`. It passes over layers that have one
+/// input channel or that share their weight. If it throws, nothing has changed.
+std::vector<Equalized> equalize(nn::Module& model, const Batches& batches);
+
+}  // namespace stepgrad::quant
