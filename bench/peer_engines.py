@@ -39,10 +39,18 @@ def training_step(workload: Workload, recipe: Recipe, compiled: bool) -> Call:
     return step
 
 
+def float_model(workload: Workload) -> torch.nn.Module:
+    model = workload.make_model(Recipe("float"))
+    # Gives each batch norm statistics of its own. ONNX export merges equal biases, and ONNX Runtime
+    # then leaves their convolutions in float.
+    model(workload.random_batch(workload.batch_size)[0])
+    return model.eval()
+
+
 def pytorch_int8(workload: Workload, batch_size: int) -> Call:
     torch.set_grad_enabled(False)
     torch.backends.quantized.engine = "x86"
-    model = workload.make_model(Recipe("float")).eval()
+    model = float_model(workload)
     x, _ = workload.random_batch(batch_size)
     observed = quantize_fx.prepare_fx(model, get_default_qconfig_mapping("x86"), (x,))
     observed(x)
@@ -51,7 +59,7 @@ def pytorch_int8(workload: Workload, batch_size: int) -> Call:
 
 
 def onnxruntime_int8(workload: Workload, batch_size: int, threads: int) -> Call:
-    model = workload.make_model(Recipe("float")).eval()
+    model = float_model(workload)
     x = workload.random_batch(batch_size)[0].contiguous()
     feed = {"x": x.numpy()}
     calibration = SimpleNamespace(get_next=partial(next, iter([feed]), None))

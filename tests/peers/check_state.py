@@ -1,6 +1,6 @@
 """Checks that PyTorch loads a state that stepgrad saved, and computes the same outputs.
 
-usage: check_state.py PATH_TO_write_state
+usage: check_state.py BUILD_DIRECTORY
 """
 
 import subprocess
@@ -30,4 +30,4 @@ def main(program):
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    main(sys.argv[1])
+    main(Path(sys.argv[1], "bin", "peer-write_state"))
