@@ -7,8 +7,11 @@ from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
-import onnxruntime
+# PyTorch first: it may bring a newer C++ library than the one that ONNX Runtime would load.
 import torch
+
+# isort: split
+import onnxruntime
 from onnxruntime import quantization as onnx_quantization
 from peer_models import Workload
 from peer_quantizers import Recipe
