@@ -15,6 +15,7 @@
 #include <stepgrad/quant/packing/pack.hpp>
 #include <stepgrad/quant/prepare/prepare.hpp>
 #include <stepgrad/quant/prepare/recipes.hpp>
+#include <stepgrad/quant/quantized/normalization.hpp>
 #include <stepgrad/quant/quantized/quantized_tensor.hpp>
 #include <stepgrad/quant/quantizers/dynamic.hpp>
 #include <stepgrad/quant/quantizers/fixed.hpp>

@@ -93,6 +93,27 @@ std::pair<int64_t, int64_t> trim(std::span<const double> counts, int levels) {
   return kept;
 }
 
+/// Moves either end by ever smaller strides while that helps. Few levels need far more trimmed than
+/// slivers reach before the error first rises.
+std::pair<int64_t, int64_t> refine(std::span<const double> counts, int levels,
+                                   std::pair<int64_t, int64_t> kept) {
+  double least_error = squared_error(counts, kept.first, kept.second, levels);
+  for (int64_t stride = std::ssize(counts) / 8; stride > 0;) {
+    const auto [first, last] = kept;
+    for (const auto& next : {std::pair{first + stride, last},
+                             {first - stride, last},
+                             {first, last + stride},
+                             {first, last - stride}}) {
+      if (next.first < 0 || next.first > next.second || next.second >= std::ssize(counts)) continue;
+      const double error = squared_error(counts, next.first, next.second, levels);
+      if (error < least_error) kept = next;
+      least_error = std::min(error, least_error);
+    }
+    if (kept == std::pair{first, last}) stride /= 2;
+  }
+  return kept;
+}
+
 }  // namespace
 
 HistogramObserver::HistogramObserver(const GridSpec& spec, int64_t bins)
@@ -148,7 +169,9 @@ ValueRange HistogramObserver::chosen_range() const {
     for (int64_t i = begin; i < end; ++i) {
       if (min[i] == max[i]) continue;
       const Bins bins(min[i], max[i], bins_);
-      const auto [first, last] = trim(std::span(&all[i * bins_], bins_), levels);
+      const std::span row(&all[i * bins_], bins_);
+      const auto trimmed = trim(row, levels);
+      const auto [first, last] = levels <= 64 ? refine(row, levels, trimmed) : trimmed;
       min[i] = static_cast<float>(bins.at(static_cast<double>(first)));
       max[i] = static_cast<float>(bins.at(static_cast<double>(last + 1)));
     }
