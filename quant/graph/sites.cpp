@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <stepgrad/nn/layers/normalization.hpp>
 #include <stepgrad/quant/graph/sites.hpp>
 
 namespace stepgrad::quant {
@@ -9,7 +10,11 @@ SiteNamer::Site SiteNamer::next(const std::string& op) {
   std::optional<std::string> path;
   while (call != nullptr && !(path = root_.path_to(call->module))) call = call->caller();
   const nn::Module* module = call != nullptr ? &call->module : &root_;
-  Site site{path.value_or(""), call == nullptr || call->in_forward ? op : "hook_" + op};
+  // An instance norm with running statistics is a batch norm in evaluation, at the same site.
+  const bool stands_in =
+      op == "batch_norm" && dynamic_cast<const nn::InstanceNormNd*>(module) != nullptr;
+  const std::string name = stands_in ? "instance_norm" : op;
+  Site site{path.value_or(""), call == nullptr || call->in_forward ? name : "hook_" + name};
 
   const auto seen = std::find_if(counts_.rbegin(), counts_.rend(), [&](const Count& count) {
     return count.module == module && count.name == site.name;
