@@ -19,14 +19,14 @@ endmacro()
 
 find_package(OpenMP)
 find_package(ZLIB REQUIRED)
-stepgrad_require(xsimd xtensor-stack/xsimd 13.2.0)
-stepgrad_require(fmt fmtlib/fmt 11.2.0)
+stepgrad_require(xsimd xtensor-stack/xsimd 14.2.0)
+stepgrad_require(fmt fmtlib/fmt 12.2.0)
 stepgrad_require(nlohmann_json nlohmann/json v3.12.0)
 
 # xtensor needs the xtl of its own time, so both are installed or both are downloaded.
 find_package(xtensor QUIET)
 if(NOT xtensor_FOUND)
-  stepgrad_download(xtl xtensor-stack/xtl 0.8.0)
+  stepgrad_download(xtl xtensor-stack/xtl 0.8.2)
   stepgrad_download(xtensor xtensor-stack/xtensor 0.27.1)
 endif()
 
@@ -39,8 +39,8 @@ if(NOT PROTOZERO_INCLUDE_DIR)
 endif()
 
 if(STEPGRAD_BUILD_EXAMPLES OR STEPGRAD_BUILD_TESTS)
-  stepgrad_require(CLI11 CLIUtils/CLI11 v2.5.0)
+  stepgrad_require(CLI11 CLIUtils/CLI11 v2.7.2)
 endif()
 if(STEPGRAD_BUILD_TESTS)
-  stepgrad_require(Catch2 catchorg/Catch2 v3.8.1)
+  stepgrad_require(Catch2 catchorg/Catch2 v3.16.0)
 endif()
