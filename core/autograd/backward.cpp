@@ -1,5 +1,6 @@
 #include <map>
 #include <stepgrad/core/autograd/node.hpp>
+#include <stepgrad/core/fusion/pending.hpp>
 #include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/ops/reduction.hpp>
@@ -19,11 +20,22 @@ struct Arrival {
 /// when a node comes up its gradient is complete.
 using Frontier = std::map<uint64_t, Arrival, std::greater<>>;
 
+bool is_shared(const Tensor& x) {
+  return x.shared_impl().use_count() > 1 || x.impl().storage.use_count() > 1;
+}
+
+/// Writes over `sum` if nothing else can see it, which spares the cache a third tensor.
+Tensor add(const Tensor& sum, const Tensor& grad) {
+  if (is_shared(sum) || !sum.is_dense() || sum.impl().storage->is_foreign()) return sum + grad;
+  if (!add_pending_to(sum, grad)) sum += grad;
+  return sum;
+}
+
 void send(Frontier& frontier, const std::shared_ptr<Node>& node, Tensor grad) {
   if (grad.shape() != node->shape) grad = sum_to(grad, node->shape);
   grad = grad.to(node->dtype);
   Arrival& arrival = frontier[node->sequence];
-  arrival.grad = arrival.node ? arrival.grad + grad : std::move(grad);
+  arrival.grad = arrival.node ? add(arrival.grad, grad) : std::move(grad);
   arrival.node = node;
 }
 
@@ -48,8 +60,7 @@ void pass_through(Frontier& frontier, Node& node, const Tensor& grad) {
 void accumulate(const Tensor& tensor, Tensor grad) {
   if (tensor.grad().defined()) grad = tensor.grad() + grad;
   grad = in_order_of(grad, tensor);
-  const bool shared = grad.shared_impl().use_count() > 1 || grad.impl().storage.use_count() > 1;
-  if (shared) grad = grad.clone();
+  if (is_shared(grad) || grad.impl().storage->is_foreign()) grad = grad.clone();
   grad.impl().is_view = false;
   tensor.set_grad(grad);
 }

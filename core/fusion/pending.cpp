@@ -21,6 +21,20 @@ Tensor snapshot(const Tensor& x, bool with_history) {
   return copy;
 }
 
+bool can_add_pending(const Tensor& pending, const Tensor& other) {
+  return valid_pending(pending) != nullptr && other.dtype() == float32 &&
+         pending.shape() == other.shape() &&
+         same_layout(other.shape(), pending.strides(), other.strides());
+}
+
+void add_into(const Tensor& sum, const Tensor& pending, const Tensor& other) {
+  const PendingPass pass(*valid_pending(pending));
+  const auto* addend = other.data<float>();
+  auto* values = sum.mutable_data<float>();
+  const auto add = kernels<PendingKernels>().add;
+  pass.run([&](const PendingSpan& span) { add(span, addend + span.first, values + span.first); });
+}
+
 }  // namespace
 
 Tensor defer(const char* name, Pending pending) {
@@ -59,19 +73,16 @@ Pending pending_of(const Tensor& x) {
 }
 
 Tensor add_pending(const Tensor& a, const Tensor& b) {
-  const Pending* pending = valid_pending(a);
-  if (pending == nullptr) return valid_pending(b) != nullptr ? add_pending(b, a) : Tensor();
-  if (b.dtype() != float32 || a.shape() != b.shape() ||
-      !same_layout(a.shape(), a.strides(), b.strides())) {
-    return {};
-  }
+  if (!can_add_pending(a, b)) return can_add_pending(b, a) ? add_pending(b, a) : Tensor();
   Tensor sum = empty_like(a);
-  float* values = sum.mutable_data<float>();
-  const auto* addend = b.data<float>();
-  const auto add = kernels<PendingKernels>().add;
-  PendingPass(*pending).run(
-      [&](const PendingSpan& span) { add(span, addend + span.first, values + span.first); });
+  add_into(sum, a, b);
   return sum;
+}
+
+bool add_pending_to(const Tensor& sum, const Tensor& addend) {
+  if (!can_add_pending(addend, sum)) return false;
+  add_into(sum, addend, sum);
+  return true;
 }
 
 }  // namespace stepgrad

@@ -16,8 +16,8 @@ void widen(int16_t* __restrict values, const uint8_t* __restrict bytes, int64_t 
            int32_t zero) {
   constexpr int width = lanes_of<int16_t>;
   int64_t i = 0;
-  for (; i + width <= length; i += width) {  // A fixed count, which the compiler vectorizes.
-    for (int j = 0; j < width; ++j) values[i + j] = static_cast<int16_t>(bytes[i + j] - zero);
+  for (; i + width <= length; i += width) {
+    store(values + i, load_bytes_as_halves(bytes + i) - static_cast<int16_t>(zero));
   }
   for (; i < length; ++i) values[i] = static_cast<int16_t>(bytes[i] - zero);
 }
@@ -29,13 +29,12 @@ void to_integers(void* values, int64_t length) {
   });
 }
 
-void scale_sums(float* values, const int64_t* offsets, const int32_t* sums, int64_t rows,
-                int64_t channels, const float* scale, const float* bias) {
-  for (int64_t i = 0; i < rows; ++i, sums += channels) {
-    float* row = values + offsets[i];
+void scale_sums(float* values, const int32_t* sums, int64_t rows, int64_t channels,
+                const float* scale, const float* bias) {
+  for (int64_t i = 0; i < rows; ++i, sums += channels, values += channels) {
     for_each_vector(channels, [=](int64_t c, int64_t count) STEPGRAD_INLINE_LAMBDA {
       const Floats sum = xsimd::to_float(load(sums + c, count));
-      store(row + c, sum * load(scale + c, count) + load(bias + c, count), count);
+      store(values + c, sum * load(scale + c, count) + load(bias + c, count), count);
     });
   }
 }

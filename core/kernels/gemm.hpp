@@ -11,7 +11,8 @@ struct GemmBlock {
   const Element* a;
   const int64_t* a_rows;  ///< Row i at step k is the word at a + a_rows[i] + a_steps[k].
   const int64_t* a_steps;
-  const void* panel;  ///< Its rows are `panel_stride(columns)` words long.
+  const void* panel;
+  int64_t panel_step;  ///< Words from one row of it to the next. Rows are read in whole vectors.
   Sum* c;
   const int64_t* c_rows;  ///< Row i of C begins at c + c_rows[i].
   int64_t rows, steps, columns;

@@ -22,8 +22,9 @@ STEPGRAD_INLINE void multiply_tile(const GemmBlock<Element, Sum>& block, int64_t
   }
 
   const auto* panel = static_cast<const Sum*>(block.panel);
+  const int64_t panel_step = block.panel_step;
   const int64_t* const last_step = block.a_steps + block.steps;
-  for (const int64_t* step = block.a_steps; step != last_step; ++step, panel += vectors * width) {
+  for (const int64_t* step = block.a_steps; step != last_step; ++step, panel += panel_step) {
     Batch<Sum> b[vectors];
     STEPGRAD_UNROLL for (int j = 0; j < vectors; ++j) b[j] = load(panel + j * width);
     STEPGRAD_UNROLL for (int i = 0; i < rows; ++i) {
@@ -37,18 +38,28 @@ STEPGRAD_INLINE void multiply_tile(const GemmBlock<Element, Sum>& block, int64_t
   }
 
   const int64_t columns = block.columns;
-  const bool add_to_c = block.add_to_c;
   const Sum* const initial = block.initial;
-  STEPGRAD_UNROLL for (int i = 0; i < rows; ++i) {
-    Sum* c = block.c + block.c_rows[first_row + i];
-    const Sum* start = add_to_c ? c : initial;
-    STEPGRAD_UNROLL for (int j = 0; j < vectors; ++j) {
-      const int64_t count = j + 1 < vectors ? width : columns - j * width;
-      Batch<Sum> total = Dot::total(sums[i][j]);
-      if (start != nullptr) total += load(start + j * width, count);
-      store(c + j * width, total, count);
+  Sum* const c = block.c;
+  const int64_t* const c_rows = block.c_rows + first_row;
+  const auto write = [&](auto start_of, int64_t last_count) STEPGRAD_INLINE_LAMBDA {
+    STEPGRAD_UNROLL for (int i = 0; i < rows; ++i) {
+      Sum* row = c + c_rows[i];
+      STEPGRAD_UNROLL for (int j = 0; j < vectors; ++j) {
+        const int64_t count = j + 1 < vectors ? width : last_count;
+        Batch<Sum> total = Dot::total(sums[i][j]);
+        if (const Sum* start = start_of(row)) total += load(start + j * width, count);
+        store(row + j * width, total, count);
+      }
     }
-  }
+  };
+  // Short products spend much of their time here, so the common cases have no tests left in them.
+  const bool whole = columns == vectors * width;
+  if (whole && block.add_to_c) return write([](const Sum* row) { return row; }, width);
+  if (whole && initial == nullptr)
+    return write([](const Sum*) -> const Sum* { return nullptr; }, width);
+  if (whole) return write([=](const Sum*) { return initial; }, width);
+  write([=, add = block.add_to_c](const Sum* row) { return add ? row : initial; },
+        columns - (vectors - 1) * width);
 }
 
 template <class Dot, int vectors, class Element, class Sum>
@@ -57,10 +68,15 @@ void multiply(const GemmBlock<Element, Sum>& block) {
     if (block.columns <= (vectors - 1) * lanes_of<Sum>) return multiply<Dot, vectors - 1>(block);
   }
   int64_t row = 0;
-  for (; row + tile_rows <= block.rows; row += tile_rows) {
+  // Two tiles of 4 rows keep the multipliers busier than one of 6 and one of 2.
+  for (; row + tile_rows <= block.rows && row + 8 != block.rows; row += tile_rows) {
     multiply_tile<Dot, tile_rows, vectors>(block, row);
   }
-  for (; row + 2 <= block.rows; row += 2) multiply_tile<Dot, 2, vectors>(block, row);
+  for (; row + 4 <= block.rows; row += 4) multiply_tile<Dot, 4, vectors>(block, row);
+  if (row + 2 <= block.rows) {
+    multiply_tile<Dot, 2, vectors>(block, row);
+    row += 2;
+  }
   if (row < block.rows) multiply_tile<Dot, 1, vectors>(block, row);
 }
 

@@ -40,6 +40,12 @@ void multiply_part(const Matrices<const T>& a, const Matrices<const T>& b, const
   const int64_t depth = steps.end - steps.begin;
   const int64_t blocks = std::max<int64_t>(ceil_div(depth, block_steps), 1);
 
+  // Packing repays itself when many rows use the panel, or its rows lie far apart.
+  const int64_t spacing = b.rows.spacing();
+  const bool packed_already = spacing > 0 && b.columns.run() == b.columns.count() &&
+                              (spacing <= 2 * kernel.panel_columns ||
+                               (rows.end - rows.begin <= 2 * row_unit && spacing <= 128));
+
   for (int64_t column = columns.begin; column < columns.end; column += block_columns) {
     const int64_t width = std::min(block_columns, columns.end - column);
     b.columns.list(column, width, b_columns.data());
@@ -55,13 +61,15 @@ void multiply_part(const Matrices<const T>& a, const Matrices<const T>& b, const
         c.rows.list(row, height, c_rows.data());
         for (int64_t j = 0; j < width; j += kernel.panel_columns) {
           const int64_t count = std::min(kernel.panel_columns, width - j);
-          T* panel = panels + j * length;
-          if (row == rows.begin) {
-            pack_panel(panel, panel_stride(kernel, count), b.data, b_rows.data(), length,
-                       &b_columns[j], count);
+          const bool in_place = packed_already && count % kernel.lanes == 0 && length > 0;
+          const int64_t stride = in_place ? spacing : panel_stride(kernel, count);
+          if (!in_place && row == rows.begin) {
+            pack_panel(panels + j * length, stride, b.data, b_rows.data(), length, &b_columns[j],
+                       count);
           }
-          kernel.multiply({a.data, a_rows.data(), a_steps.data(), panel, c.data + column + j,
-                           c_rows.data(), height, length, count,
+          const T* panel = in_place ? b.data + b_rows[0] + b_columns[j] : panels + j * length;
+          kernel.multiply({a.data, a_rows.data(), a_steps.data(), panel, stride,
+                           c.data + column + j, c_rows.data(), height, length, count,
                            bias != nullptr ? bias + column + j : nullptr, block > 0});
         }
       }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <stepgrad/core/kernels/decode.hpp>
+#include <stepgrad/core/kernels/winograd.hpp>
 #include <stepgrad/core/products/integer_convolution.hpp>
 #include <stepgrad/core/products/padded_input.hpp>
 #include <stepgrad/core/simd/isa.hpp>
@@ -12,8 +13,14 @@ constexpr int64_t block_rows = IntegerGemm<uint8_t>::block_rows;
 static_assert(block_rows <= DepthwiseProduct::block_pixels);
 // The plan is made once, for more examples than a tensor can hold; a run uses its first rows.
 constexpr int64_t any_batch = int64_t{1} << 31;
+constexpr int64_t cached_sums = 13'000;
 constexpr int64_t cached_steps = 288;       // A panel this deep stays in the first-level cache.
 constexpr int64_t least_useful_steps = 16;  // Below this, storing sums costs more than quads save.
+
+Tensor whole_numbers(Codes codes) {
+  std::fill(codes.scale.begin(), codes.scale.end(), 1.F);
+  return decode(codes);
+}
 
 bool fits_int8(const Codes& codes) {
   return std::all_of(codes.zero.begin(), codes.zero.end(),
@@ -40,9 +47,7 @@ IntegerConvolution::IntegerConvolution(const ConvGeometry& geometry, const Codes
 
   // Float32 holds integers up to 2^24 exactly, and multiplies them as fast as any integer lane.
   if (geometry.depthwise() && taps * largest_product <= (1 << 24)) {
-    Codes unscaled = weight;
-    std::fill(unscaled.scale.begin(), unscaled.scale.end(), 1.F);
-    const Tensor centered = decode(unscaled);
+    const Tensor centered = whole_numbers(weight);
     plan_ = ConvPlan(geometry_, centered.strides());
     for (const auto& product : plan_.products)
       depthwise_.emplace_back(product, centered.data<float>());
@@ -53,6 +58,11 @@ IntegerConvolution::IntegerConvolution(const ConvGeometry& geometry, const Codes
   const int64_t quad_steps = std::min(cached_steps, family.quad_sum_limit / (2 * largest_product));
   const bool quads =
       fits_int8(weight) && quad_steps >= std::clamp<int64_t>(depth / 3, 1, least_useful_steps);
+  if (!quads && suits_winograd(geometry) && 4 * depth * largest_product <= INT32_MAX &&
+      geometry.input[1] % kernels<WinogradKernels>().pair_lanes == 0) {
+    winograd_.emplace(geometry, whole_numbers(weight), input_zero);
+    return;
+  }
   for (const auto& product : plan_.products) {
     for (int64_t group = 0; group < geometry.groups; ++group) {
       if (quads) {
@@ -77,22 +87,44 @@ void IntegerConvolution::run_blocks(const uint8_t* input, int64_t batch,
     const int64_t cost = channels * (product.input.columns.count() / 16 + 2);
     parallel_for(pixels, cost, [&](int64_t begin, int64_t end) {
       const Block sums(std::min(block_rows, end - begin) * channels * 4);
-      std::array<int64_t, block_rows> sum_rows, offsets;
+      std::array<int64_t, block_rows> sum_rows;
       for (int64_t i = 0; i < block_rows; ++i) sum_rows[i] = i * channels;
       for (int64_t first = begin; first < end; first += block_rows) {
         const int64_t count = std::min(block_rows, end - first);
         compute(index, padded.data(), first, count, sums, sum_rows.data());
-        product.output.rows.list(first, count, offsets.data());
-        for (int64_t i = 0; i < count; ++i) offsets[i] += product.output.start;
-        use({sums.get<int32_t>(), offsets.data(), count, channels});
+        const int64_t together = product.output.rows.spacing() == channels ? count : 1;
+        for (int64_t i = 0; i < count; i += together) {
+          use({sums.get<int32_t>() + i * channels,
+               product.output.start + product.output.rows[first + i], together, channels});
+        }
       }
     });
   }
 }
 
+void IntegerConvolution::run_bands(const uint8_t* input, int64_t batch,
+                                   FunctionRef<void(const SumBlock&)> use) const {
+  const int64_t channels = geometry_.output[1];
+  const int64_t band_size = 2 * geometry_.output[3] * channels;
+  const int64_t block_bands = std::max<int64_t>(cached_sums / band_size, 1);
+  parallel_for(
+      batch * WinogradTile::bands_per_example(geometry_), winograd_->band_cost(),
+      [&](int64_t begin, int64_t end) {
+        const Block sums(block_bands * band_size * 4);
+        for (int64_t first = begin; first < end; first += block_bands) {
+          const int64_t last = std::min(first + block_bands, end);
+          winograd_->run(input, first, last, nullptr, sums.get<int32_t>());
+          const int64_t offset = WinogradTile(geometry_, first).output_offset();
+          use({sums.get<int32_t>(), offset,
+               (WinogradTile(geometry_, last).output_offset() - offset) / channels, channels});
+        }
+      });
+}
+
 void IntegerConvolution::run(const uint8_t* input, int64_t batch,
                              FunctionRef<void(const SumBlock&)> use) const {
   if (batch == 0) return;
+  if (winograd_) return run_bands(input, batch, use);
   const auto multiply = [&]<class Element>(const std::vector<IntegerGemm<Element>>& gemms) {
     run_blocks<Element>(input, batch, use,
                         [&](size_t index, const Element* padded, int64_t first, int64_t count,

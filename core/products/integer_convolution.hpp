@@ -2,14 +2,14 @@
 
 #include <stepgrad/core/products/depthwise.hpp>
 #include <stepgrad/core/products/integer_gemm.hpp>
-#include <stepgrad/core/support/function_ref.hpp>
+#include <stepgrad/core/products/winograd.hpp>
 
 namespace stepgrad {
 
 /// Some pixels of a product of codes, while they are still in the cache.
 struct SumBlock {
-  const int32_t* sums;     ///< [pixels, channels]: sum((x - x_zero) * (w - w_zero)), exactly.
-  const int64_t* offsets;  ///< Where each pixel belongs in a channels-last output.
+  const int32_t* sums;  ///< [pixels, channels]: sum((x - x_zero) * (w - w_zero)), exactly.
+  int64_t offset;       ///< Where they belong in a channels-last output.
   int64_t pixels, channels;
 };
 
@@ -31,6 +31,8 @@ class IntegerConvolution {
   void run_blocks(const uint8_t* input, int64_t batch, FunctionRef<void(const SumBlock&)> use,
                   Compute compute) const;
 
+  void run_bands(const uint8_t* input, int64_t batch, FunctionRef<void(const SumBlock&)> use) const;
+
   ConvGeometry geometry_;
   ConvPlan plan_;
   int32_t input_zero_;
@@ -38,6 +40,7 @@ class IntegerConvolution {
   std::vector<IntegerGemm<uint8_t>> quads_;
   std::vector<IntegerGemm<int16_t>> pairs_;
   std::vector<DepthwiseProduct> depthwise_;
+  std::optional<WinogradConvolution<uint8_t>> winograd_;
 };
 
 /// The largest |byte - zero| that the codes allow.

@@ -79,10 +79,11 @@ void IntegerGemm<Element>::run_block(const Element* input, const int64_t* rows, 
   for (int64_t column = 0; column < columns_; column += kernel_.panel_columns) {
     const int64_t width = std::min(kernel_.panel_columns, columns_ - column);
     const int32_t* panel = panels_.get<int32_t>() + column * depth;
+    const int64_t stride = panel_stride(kernel_, width);
     for (int64_t step = 0; step == 0 || step < depth; step += max_steps_) {
-      kernel_.multiply({input, rows, steps_.data() + step,
-                        panel + step * panel_stride(kernel_, width), sums + column, sum_rows, count,
-                        std::min(max_steps_, depth - step), width, &initial_[column], step > 0});
+      kernel_.multiply({input, rows, steps_.data() + step, panel + step * stride, stride,
+                        sums + column, sum_rows, count, std::min(max_steps_, depth - step), width,
+                        &initial_[column], step > 0});
     }
   }
 }

@@ -17,6 +17,8 @@ class Offsets {
   Offsets& then(int64_t count, int64_t stride);
 
   int64_t count() const { return counts_.numel(); }
+  /// The distance from each entry to the next, if there is one such distance; else 0.
+  int64_t spacing() const { return counts_.size() == 1 ? strides_[0] : 0; }
   /// How many entries in a row, from the first, are next to each other in memory.
   int64_t run() const { return !counts_.empty() && strides_.back() == 1 ? counts_.back() : 1; }
   /// The offsets of the first entries of those runs.

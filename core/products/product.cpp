@@ -34,7 +34,7 @@ Tensor coded_product(const ConvGeometry& geometry, const Codes& x, const Codes& 
   const auto scale_sums = kernels<DecodeKernels>().scale_sums;
   IntegerConvolution(geometry, weight, x.zero[0], x.top)
       .run(input.data<uint8_t>(), geometry.input[0], [&](const SumBlock& block) {
-        scale_sums(values, block.offsets, block.sums, block.pixels, channels, scale.data(),
+        scale_sums(values + block.offset, block.sums, block.pixels, channels, scale.data(),
                    offset.data());
       });
   return y;

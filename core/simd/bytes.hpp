@@ -24,6 +24,37 @@ STEPGRAD_INLINE Ints load_bytes(const uint8_t* from) {
 #endif
 }
 
+STEPGRAD_INLINE Batch<int16_t> load_bytes_as_halves(const uint8_t* from) {
+#if defined(STEPGRAD_ISA_AVX512)
+  return _mm512_cvtepu8_epi16(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+#elif defined(STEPGRAD_ISA_AVX2)
+  return _mm256_cvtepu8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+#elif defined(__x86_64__)
+  return _mm_unpacklo_epi8(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from)),
+                           _mm_setzero_si128());
+#else
+  return vreinterpretq_s16_u16(vmovl_u8(vld1_u8(from)));
+#endif
+}
+
+/// Four vectors as one of bytes, each clamped to 0 to 255.
+STEPGRAD_INLINE Batch<uint8_t> saturate_to_bytes(Ints a, Ints b, Ints c, Ints d) {
+  // The wide instructions pack each 128 bits by themselves, which leaves the words shuffled.
+#if defined(STEPGRAD_ISA_AVX512)
+  const __m512i words = _mm512_packus_epi16(_mm512_packs_epi32(a, b), _mm512_packs_epi32(c, d));
+  return _mm512_permutexvar_epi32(
+      _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), words);
+#elif defined(STEPGRAD_ISA_AVX2)
+  const __m256i words = _mm256_packus_epi16(_mm256_packs_epi32(a, b), _mm256_packs_epi32(c, d));
+  return _mm256_permutevar8x32_epi32(words, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+#elif defined(__x86_64__)
+  return _mm_packus_epi16(_mm_packs_epi32(a, b), _mm_packs_epi32(c, d));
+#else
+  return vcombine_u8(vqmovun_s16(vcombine_s16(vqmovn_s32(a), vqmovn_s32(b))),
+                     vqmovun_s16(vcombine_s16(vqmovn_s32(c), vqmovn_s32(d))));
+#endif
+}
+
 /// Every lane must hold 0 to 255.
 STEPGRAD_INLINE void store_bytes(uint8_t* to, Ints values) {
 #if defined(STEPGRAD_ISA_AVX512)

@@ -22,23 +22,20 @@ struct FloatDot : WholeLaneSums {
   }
 };
 
-/// Keeps GCC from reordering a chain of integer additions, which spills the tile's registers.
-STEPGRAD_INLINE Ints pinned(Ints sums) {
-#ifdef __x86_64__
-  asm("" : "+v"(sums.data));
-#endif
-  return sums;
-}
+// The integer sums are written as instructions that work in place. Given intrinsics, GCC 12 puts
+// each sum in a new register and moves it back, which costs a fifth of the speed.
 
 /// Two int16 in each word.
 struct PairDot : WholeLaneSums {
   static STEPGRAD_INLINE Ints add_product(Ints sums, Ints a, Ints b) {
 #if defined(STEPGRAD_ISA_AVX512)
-    return pinned(_mm512_dpwssd_epi32(sums, a, b));
+    asm("vpdpwssd %2, %1, %0" : "+v"(sums.data) : "v"(a.data), "v"(b.data));
+    return sums;
 #elif defined(STEPGRAD_ISA_AVX2)
-    return pinned(sums + Ints(_mm256_madd_epi16(a, b)));
+    asm("vpaddd %1, %0, %0" : "+x"(sums.data) : "x"(_mm256_madd_epi16(a, b)));
+    return sums;
 #elif defined(__x86_64__)
-    return pinned(sums + Ints(_mm_madd_epi16(a, b)));
+    return sums + Ints(_mm_madd_epi16(a, b));
 #else
     const int16x8_t x = vreinterpretq_s16_s32(a);
     const int16x8_t y = vreinterpretq_s16_s32(b);
@@ -53,7 +50,8 @@ struct PairDot : WholeLaneSums {
 struct QuadDot : WholeLaneSums {
   static constexpr int64_t sum_limit = INT64_MAX;
   static STEPGRAD_INLINE Ints add_product(Ints sums, Ints a, Ints b) {
-    return pinned(_mm512_dpbusd_epi32(sums, a, b));
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums.data) : "v"(a.data), "v"(b.data));
+    return sums;
   }
 };
 #elif defined(STEPGRAD_ISA_AVX2)
@@ -63,7 +61,8 @@ struct QuadDot {
   static constexpr bool exists = true;
   static constexpr int64_t sum_limit = INT16_MAX;
   static STEPGRAD_INLINE Ints add_product(Ints sums, Ints a, Ints b) {
-    return pinned(_mm256_add_epi16(sums, _mm256_maddubs_epi16(a, b)));
+    asm("vpaddw %1, %0, %0" : "+x"(sums.data) : "x"(_mm256_maddubs_epi16(a, b)));
+    return sums;
   }
   static STEPGRAD_INLINE Ints total(Ints sums) {
     return _mm256_madd_epi16(sums, _mm256_set1_epi16(1));

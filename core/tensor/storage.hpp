@@ -33,6 +33,7 @@ class Storage {
   bool add_reader(const std::shared_ptr<Storage>& reader);
 
   int64_t bytes() const { return bytes_; }
+  bool is_foreign() const { return foreign_; }
   int64_t version() const { return version_; }
   const Codes* codes() const { return codes_.get(); }
 

@@ -106,13 +106,7 @@ Step make_step(const Product& op, const Ports& ports) {
     void* codes = result.mutable_raw_data();
     const int64_t examples = x[0].shape().slice(0, is_linear ? x[0].dim() - 1 : 1).numel();
     convolution->run(x[0].data<uint8_t>(), examples, [&](const SumBlock& block) {
-      const int64_t size = block.pixels * block.channels;
-      if (block.offsets[block.pixels - 1] - block.offsets[0] == size - block.channels) {
-        return requantizer.run(block.sums, block.offsets[0], size, codes);
-      }
-      for (int64_t i = 0; i < block.pixels; ++i) {
-        requantizer.run(block.sums + i * block.channels, block.offsets[i], block.channels, codes);
-      }
+      requantizer.run(block.sums, block.offset, block.pixels * block.channels, codes);
     });
     return result;
   };

@@ -10,8 +10,9 @@
 namespace stepgrad::quant::integer {
 namespace {
 
-constexpr int64_t widest_vector = 16;
-constexpr int64_t least_period = 256;
+constexpr int64_t widest_vector = 64;
+constexpr int64_t least_period = 512;
+constexpr double most_doubt = 32;
 
 }  // namespace
 
@@ -36,7 +37,7 @@ Requantizer::Requantizer(const Requantization& requantization, const Value& outp
     : zero_(output.zero), to_bytes_(output.dtype == uint8) {
   const ConstantCycle cycle(requantization.shape, output);
   const int64_t size = std::ssize(cycle.indices);
-  repeat_ = cycle.repeat;
+  repeat_ = size == 1 ? 1 : cycle.repeat;
   period_ = repeat_ > 1 || size >= least_period
                 ? size
                 : round_up(least_period, std::lcm(size, widest_vector));
@@ -47,6 +48,25 @@ Requantizer::Requantizer(const Requantization& requantization, const Value& outp
     intercept_.push_back(static_cast<double>(requantization.offset[index]) * unit);
     low_.push_back(requantization.low[index % requantization.low.size()] - zero_);
     high_.push_back(requantization.high[index % requantization.high.size()] - zero_);
+  }
+  if (to_bytes_ && size > 0 && repeat_ == 1) prepare_estimate();
+}
+
+void Requantizer::prepare_estimate() {
+  // The sum, slope, intercept, product and result are each rounded to 24 bits, and only results
+  // near the 256 codes matter. Converting to an integer adds up to 1.
+  constexpr double one = 1 << RequantizeEstimate::fraction_bits;
+  double largest = 0;
+  for (const double intercept : intercept_)
+    largest = std::max(largest, std::abs(intercept + zero_) + 1);
+  const double doubt = std::ceil(one * 0x1p-24 * 4 * (largest + 258) + 1);
+  if (doubt > most_doubt) return;
+  doubt_ = static_cast<int32_t>(doubt);
+  for (size_t i = 0; i < slope_.size(); ++i) {
+    rough_slope_.push_back(static_cast<float>(slope_[i] * one));
+    rough_intercept_.push_back(static_cast<float>((intercept_[i] + zero_ + 0.5) * one + doubt));
+    lowest_.push_back(static_cast<uint8_t>(low_[i] + zero_));
+    highest_.push_back(static_cast<uint8_t>(high_[i] + zero_));
   }
 }
 
@@ -62,7 +82,11 @@ void Requantizer::run_as(int64_t position, const int32_t* sums, int64_t first, i
                               &slope_[c],  &intercept_[c],
                               &low_[c],    &high_[c],
                               zero_,       varies};
-    if (to_bytes_) {
+    if (!rough_slope_.empty()) {
+      kernel.estimate_bytes(
+          span, {&rough_slope_[c], &rough_intercept_[c], &lowest_[c], &highest_[c], doubt_},
+          static_cast<uint8_t*>(output) + first + done);
+    } else if (to_bytes_) {
       kernel.requantize_to_bytes(span, static_cast<uint8_t*>(output) + first + done);
     } else {
       kernel.requantize_to_ints(span, static_cast<int32_t*>(output) + first + done);

@@ -26,11 +26,18 @@ class Requantizer {
               void* output) const;
 
  private:
+  void prepare_estimate();
+
   std::vector<double> slope_, intercept_;
   std::vector<int32_t> low_, high_;
   int64_t period_, repeat_;
   int32_t zero_;
   bool to_bytes_;
+
+  // See RequantizeEstimate. These are empty where it would be in doubt too often.
+  std::vector<float> rough_slope_, rough_intercept_;
+  std::vector<uint8_t> lowest_, highest_;
+  int32_t doubt_ = 0;
 };
 
 }  // namespace stepgrad::quant::integer

@@ -17,7 +17,20 @@ struct RequantizeSpan {
   bool varies;  ///< Whether the constants have an element for each sum, or one for all.
 };
 
+/// A shortcut in float32: `sum * slope + intercept` is the code times 2^14, plus a half and
+/// `doubt`, to within `doubt`. It is taken except where that leaves the rounding open.
+struct RequantizeEstimate {
+  static constexpr int fraction_bits = 14;
+  const float* slope;
+  const float* intercept;
+  const uint8_t* low;
+  const uint8_t* high;
+  int32_t doubt;
+};
+
 struct IntegerKernels {
+  /// For a span whose constants vary.
+  void (*estimate_bytes)(const RequantizeSpan&, const RequantizeEstimate&, uint8_t* codes);
   void (*requantize_to_bytes)(const RequantizeSpan&, uint8_t* codes);
   void (*requantize_to_ints)(const RequantizeSpan&, int32_t* codes);
   /// sums[i] = (add ? sums[i] : 0) + factor * (bytes[i] - zero)

@@ -38,6 +38,39 @@ void requantize(const RequantizeSpan& span, Code* codes) {
   requantize_span<false>(span, store_codes);
 }
 
+void requantize_part(const RequantizeSpan& span, int64_t first, int64_t length, uint8_t* codes) {
+  requantize<uint8_t>({span.sums + first, length, span.slope + first, span.intercept + first,
+                       span.low + first, span.high + first, span.zero, true},
+                      codes + first);
+}
+
+void estimate_bytes(const RequantizeSpan& span, const RequantizeEstimate& given, uint8_t* codes) {
+  const RequantizeEstimate estimate = given;
+  const int32_t* const sums = span.sums;
+  constexpr int width = lanes_of<uint8_t>;
+  const int64_t whole = span.length / width * width;
+  for (int64_t i = 0; i < whole; i += width) {
+    Ints parts[4];
+    Ints least_fraction(INT32_MAX);
+    STEPGRAD_UNROLL for (int k = 0; k < 4; ++k) {
+      const int64_t j = i + int64_t{k} * lanes;
+      const Floats real = xsimd::fma(xsimd::to_float(load(sums + j)), load(estimate.slope + j),
+                                     load(estimate.intercept + j));
+      const Ints fixed =
+          xsimd::to_int(real);  // If this overflows, x86 leaves a fraction of 0 and Arm saturates.
+      least_fraction =
+          xsimd::min(least_fraction, fixed & ((1 << RequantizeEstimate::fraction_bits) - 1));
+      parts[k] = fixed >> RequantizeEstimate::fraction_bits;
+    }
+    const auto bytes = saturate_to_bytes(parts[0], parts[1], parts[2], parts[3]);
+    store(codes + i,
+          xsimd::min(xsimd::max(bytes, load(estimate.low + i)), load(estimate.high + i)));
+    if (__builtin_expect(xsimd::any(least_fraction < 2 * estimate.doubt + 1), 0))
+      requantize_part(span, i, width, codes);
+  }
+  if (whole < span.length) requantize_part(span, whole, span.length - whole, codes);
+}
+
 void accumulate(int32_t* sums, const uint8_t* bytes, int64_t length, int32_t zero, int32_t factor,
                 bool add) {
   for_each_vector(length, [=](int64_t i, int64_t count) STEPGRAD_INLINE_LAMBDA {
@@ -52,7 +85,8 @@ void multiply(int32_t* sums, const uint8_t* bytes, int64_t length, int32_t zero)
   });
 }
 
-constexpr IntegerKernels family{requantize<uint8_t>, requantize<int32_t>, accumulate, multiply};
+constexpr IntegerKernels family{estimate_bytes, requantize<uint8_t>, requantize<int32_t>,
+                                accumulate, multiply};
 
 }  // namespace
 }  // namespace stepgrad::quant
