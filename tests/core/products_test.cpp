@@ -199,6 +199,31 @@ TEST_CASE("products stay right beyond the blocking thresholds") {
   }
 }
 
+TEST_CASE(
+    "3x3 convolutions with many channels, and transposed ones to few, equal their definition") {
+  manual_seed(6);
+  const std::vector<Problem> problems{
+      {{2, 32, 7, 9}, {17, 32, 3, 3}, {.padding = 1}},
+      {{1, 16, 6, 31}, {70, 16, 3, 3}},
+      {{3, 19, 4, 4}, {16, 19, 3, 3}, {.padding = {3, 2}}},
+      {{0, 32, 6, 6}, {16, 32, 3, 3}},
+      {{2, 32, 5, 6}, {32, 21, 3, 3}, {.padding = {0, 1}}, true},
+      {{1, 32, 9, 8}, {32, 16, 3, 3}, {.padding = 3}, true},
+      {{5, 32, 17, 16}, {16, 32, 3, 3}, {.padding = 1}},
+      {{3, 1, 11, 10}, {9, 1, 4, 3}, {.stride = 2, .padding = {2, 1}}},
+      {{2, 9, 5}, {9, 3, 4}, {.stride = 3, .padding = 1, .output_padding = 2, .dilation = 2}, true},
+      {{2, 8, 3, 2}, {8, 2, 2, 2}, {.output_padding = 1, .dilation = 2}, true}};
+  for (const Problem& p : problems) {
+    check_floats(p);
+    check_codes(p, 8, 8);
+    check_codes(p, 7, 8);
+  }
+  on_every_isa([] {  // The transforms of the largest codes must fit 16 bits.
+    const Tensor y = conv2d(coded({1, 32, 6, 6}, 255, 0), coded({16, 32, 3, 3}, 0, 255));
+    check_equal(y, full({1, 16, 4, 4}, -65025.0 * 32 * 9));
+  });
+}
+
 TEST_CASE("the largest codes never saturate a sum") {
   on_every_isa([] {
     CHECK(linear(coded({1, 2}, 255, 0), coded({1, 2}, 255, 128)).item() == 64770);
@@ -270,6 +295,8 @@ TEST_CASE("products give the same bits on 1, 2 and 4 threads") {
       {{67, 700}, {210, 700}},
       {{9, 9000}, {40, 9000}},
       {{9, 16, 23, 23}, {24, 16, 3, 3}, {.padding = 1}},
+      {{9, 32, 13, 13}, {32, 32, 3, 3}, {.padding = 1}},
+      {{9, 1, 28, 28}, {32, 1, 3, 3}, {.padding = 1}},
       {{9, 40, 23, 23}, {40, 1, 3, 3}, {.padding = 1, .groups = 40}},
       {{9, 32, 13, 13}, {32, 8, 4, 4}, {.stride = 2, .groups = 2}, true}};
   for (const Problem& p : problems) {
