@@ -16,7 +16,8 @@ constexpr size_t longest_label = 4095;  // The longest string that C99 compilers
 constexpr int64_t entry_code_bytes = 224;
 constexpr int64_t stack_bytes = 512;
 
-constexpr std::string_view header_text = R"c(/* An integer model, exported by stepgrad. It is C99 with no heap and no floating point, and it
+constexpr std::string_view header_text =
+    R"c(/* An integer model, exported by stepgrad. It is C99 with no heap and no floating point, and it
  * gives the same bits as the model that was evaluated. */
 #ifndef $NAME_MODEL_INCLUDED
 #define $NAME_MODEL_INCLUDED
@@ -69,7 +70,8 @@ int $name_self_test(void);
 #endif
 )c";
 
-constexpr std::string_view source_text = R"c(/* An integer model, exported by stepgrad: first the kernels, then each layer's constants, and last
+constexpr std::string_view source_text =
+    R"c(/* An integer model, exported by stepgrad: first the kernels, then each layer's constants, and last
  * the model itself, in run_layers. A tensor holds codes, which stand for (code - zero) * scale. */
 #include "$file.h"
 
@@ -133,9 +135,8 @@ int output_codes(const IntegerModel& model) {
 }
 
 std::vector<Input> inputs_of(const integer::Program& program, std::vector<CInput> forms) {
-  const bool only_indices = std::all_of(program.inputs.begin(), program.inputs.end(), [&](int i) {
-    return is_integer(program.values[i].dtype);
-  });
+  const bool only_indices = std::all_of(program.inputs.begin(), program.inputs.end(),
+                                        [&](int i) { return is_integer(program.values[i].dtype); });
   if (forms.empty() && only_indices) forms.resize(program.inputs.size(), CInput::indices);
   STEPGRAD_CHECK(forms.size() == program.inputs.size(), ValueError,
                  "export_c: got {} entries in the option `inputs`, expected {}; say what the C "
@@ -154,7 +155,9 @@ void add_signature(c::Fields& fields, const integer::Program& program,
     parameters += fmt::format("{}const {} *{}", comma, c::type_name(input.dtype()), input.name);
     arguments += comma + input.name;
     descriptions += input.describe(macro);
-    const auto reads = [&](const integer::Layer& x) { return x.inputs == std::vector{input.value}; };
+    const auto reads = [&](const integer::Layer& x) {
+      return x.inputs == std::vector{input.value};
+    };
     if (std::none_of(program.layers.begin(), program.layers.end(), reads))
       unused += fmt::format("  (void){};\n", input.name);
   }
@@ -224,6 +227,8 @@ CFiles to_c(const IntegerModel& model, const std::string& name, const CExportOpt
   add_signature(fields, program, inputs, macro);
   add_self_test(fields, unit, model, inputs, result);
   add_labels(fields, unit, program.labels, prefix);
+  fields.emplace_back("result_type", c::type_name(codes.dtype));
+  fields.emplace_back("result", unit[codes]);
   const c::ArenaPlan plan = unit.plan();
   fields.insert(fields.end(),
                 {{"output_shape", to_string(output.shape)},
@@ -239,8 +244,6 @@ CFiles to_c(const IntegerModel& model, const std::string& name, const CExportOpt
                  {"constants", unit.constants},
                  {"declarations", unit.declarations(plan)},
                  {"statements", unit.statements},
-                 {"result_type", c::type_name(codes.dtype)},
-                 {"result", unit[codes]},
                  {"id", ""}});
 
   // A source compiled against an older header could overrun the arena, so it checks which it got.

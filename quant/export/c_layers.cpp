@@ -47,7 +47,8 @@ void copy(Unit& unit, const std::string& role, const Shape& shape, const View& f
   std::vector<Fields> axes;
   axes.reserve(loops.size());
   for (const Loop& loop : loops)
-    axes.push_back({{"count", loop.count}, {"from_step", loop.from_step}, {"to_step", loop.to_step}});
+    axes.push_back(
+        {{"count", loop.count}, {"from_step", loop.from_step}, {"to_step", loop.to_step}});
   const auto pointer = [&](const View& view) {
     return unit[view.buffer] + (view.start == 0 ? "" : fmt::format(" + {}", view.start));
   };

@@ -95,10 +95,10 @@ std::string Unit::define(const std::string& role, const std::string& type, const
 std::string Unit::array(const std::string& role, const Tensor& values) {
   std::vector<std::string> items;
   for (const int64_t value : values.to_vector<int64_t>()) items.push_back(std::to_string(value));
-  return define(role, type_name(values.dtype()),
-                fmt::format("[{}] = {{{}}}", items.size(),
-                            items.size() == 1 ? items[0] : wrapped(items)),
-                values.nbytes());
+  return define(
+      role, type_name(values.dtype()),
+      fmt::format("[{}] = {{{}}}", items.size(), items.size() == 1 ? items[0] : wrapped(items)),
+      values.nbytes());
 }
 
 std::string Unit::record(const std::string& role, const std::string& type, const Fields& fields) {
