@@ -40,4 +40,6 @@ foreach(source ${peer_sources})
   add_dependencies(peer-programs peer-${name})
 endforeach()
 
+target_sources(peer-write_c PRIVATE support/random_model.cpp)
+
 add_subdirectory(project)

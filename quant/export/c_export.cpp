@@ -14,7 +14,7 @@ using c::Input;
 constexpr size_t longest_label = 4095;  // The longest string that C99 compilers must take.
 // Bounds for Thumb-2 at -Os, like those of the kernels.
 constexpr int64_t entry_code_bytes = 224;
-constexpr int64_t stack_bytes = 512;
+constexpr int64_t stack_bytes = 768;
 
 constexpr std::string_view header_text =
     R"c(/* An integer model, exported by stepgrad. It is C99 with no heap and no floating point, and it

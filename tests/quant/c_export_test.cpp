@@ -173,6 +173,34 @@ TEST_CASE("every pixel and every int16 sample gets the code that the library giv
   trial.check();
 }
 
+TEST_CASE("exported C rounds ties to even, reads 1-bit weights, and takes several inputs") {
+  using namespace quant::integer;
+  const Value floats{{1, 11}, {0, 1}, float32};
+  const Value codes{{1, 11}, {0, 1}, uint8, 1, 128, 255};
+  const Value sums{{1, 5}, {0, 1}, int32, 0.75F};
+  const Requantization halves{{1, 1}, {1}, {0}, {1}, {0}, {255}};
+  const Requantization small_shifts{{1, 5},          {1, -1, 3, -3, 1},           {0, 0, 2, -2, 7},
+                                    {1, 1, 2, 2, 0}, {-9, -99, -999, -999, -999}, {999}};
+  manual_seed(3);
+  const Codes weight{randint(0, 2, {5, 11}).to(uint8), {1, 1, 1, 1, 1}, {0, 1, 1, 0, 1}, 0, 1};
+  const quant::IntegerModel model(
+      {{floats, floats, floats, codes, codes, codes, sums, {sums.shape, sums.order, float32}},
+       {{"a", Quantize{}, {0}, 3},
+        {"b", Quantize{}, {2}, 4},
+        {"difference", Sum{{1, -1}, halves}, {3, 4}, 5},
+        {"binary", Product{weight, {}, false, small_shifts}, {5}, 6},
+        {"", Dequantize{}, {6}, 7}},
+       {0, 1, 2},
+       7});
+  const Tensor a = random_samples({11}, uint8, 40);
+  const Tensor unused = random_samples({11}, int16, 40);
+  const Tensor b = random_samples({11}, uint8, 40);
+  HostTrial trial;
+  trial.add("ties", model, {.inputs = {CInput::codes, CInput::pcm, CInput::codes}}, {a, unused, b},
+            model(a.to(float32) - 128, unused.to(float32), b.to(float32) - 128));
+  trial.check();
+}
+
 TEST_CASE("exported C refuses an index or code out of range, and leaves the output alone") {
   const Scratch folder;
   auto words = nn::sequential(nn::Embedding(5, 4), nn::Linear(4, 1));
