@@ -34,7 +34,7 @@ $inputs
 #define $NAME_OUTPUT_SIZE $output_size
 $output_macros$label_declaration
 /* RAM is the arena and the stack. Flash is the constants and the code. The arena's size is exact;
- * the others are upper bounds for a Cortex-M3 or later at -Os, without the compiler's library. */
+ * the others are upper bounds for GCC's Thumb-2 at -Os, without the compiler's library. */
 #define $NAME_ARENA_BYTES $arena_bytes
 #define $NAME_STACK_BYTES $stack_bytes
 #define $NAME_CONSTANT_BYTES $constant_bytes

@@ -36,13 +36,12 @@ struct HostTrial : Scratch, CTrial {
   HostTrial() : CTrial(path("")) {}
 
   /// A model that is given pixels.
-  quant::IntegerModel add_model(const std::string& name, nn::Sequential model, const Shape& shape,
-                                const quant::PrepareOptions& options = {}) {
+  void add_model(const std::string& name, nn::Sequential model, const Shape& shape,
+                 const quant::PrepareOptions& options = {}) {
     const Tensor pixels = random_samples(shape, uint8, 6);
     const Tensor x = nn::convert_image_dtype(pixels) - 0.4;
     auto integer = converted(model, x, options);
     add(name, integer, {.inputs = {{CInput::pixels, {0.4}}}}, {pixels}, integer(x));
-    return integer;
   }
 
   void check() const {
@@ -138,6 +137,7 @@ TEST_CASE("exported windows handle every stride, dilation, padding and group") {
             return max_pool2d(x, 2, {.padding = 1, .dilation = 2}) * signs.reshape({4, 1, 1});
           })),
       {1, 8, 10});
+  CHECK_THAT(trial.read("pools.c"), mentions("max_pool_int32") && mentions("_minimum["));
   for (int bits = 2; bits <= 8; ++bits) {
     trial.add_model("width" + std::to_string(bits),
                     nn::sequential(nn::Conv1d(3, 5, 3, {.padding = 2}), nn::Linear(7, 3)), {3, 5},
