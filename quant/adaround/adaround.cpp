@@ -146,8 +146,8 @@ std::vector<AdaRoundResult> adaround(nn::Module& model, const Batches& batches,
   bool finished = false;
   Cleanup cleanup;
   for (const auto& [path, quantizer] : named_quantizers(model)) {
-    cleanup.add([&finished, q = quantizer, before = copy_of_state(*quantizer)] {
-      if (!finished) nn::load_state_dict(*q, before);
+    cleanup.add([&finished, restore = state_restorer(*quantizer)] {
+      if (!finished) restore();
     });
   }
   for (const nn::Trainable& parameter : model.parameters()) {

@@ -14,11 +14,11 @@ class Calibration {
  public:
   Calibration(Quantizer& quantizer, bool of_weight) : quantizer_(quantizer) {
     cleanup_.add(
-        [this, before = copy_of_state(quantizer), observed = quantizer.observer_enabled()] {
+        [this, restore = state_restorer(quantizer), observed = quantizer.observer_enabled()] {
           quantizer_.end_calibration();
           mark_observers(false);
           if (!observed) quantizer_.enable_observer(false);
-          if (!committed_) nn::load_state_dict(quantizer_, before);
+          if (!committed_) restore();
         });
     cleanup_.add(quantizer.register_forward_hook([this, of_weight](nn::Call& call) {
       reached_ |= call.output.numel() > 0;

@@ -18,11 +18,28 @@ void run_stepwise(nn::Module& model) {
   }
 }
 
-nn::StateDict copy_of_state(const nn::Module& module) {
+std::function<void()> state_restorer(const nn::Module& module) {
+  struct Kept {
+    std::shared_ptr<nn::Slot> slot;
+    Tensor master, values;
+  };
   const Unobserved unobserved;
-  nn::StateDict copy;
-  for (const auto& [name, tensor] : nn::state_dict(module)) copy.set(name, tensor.clone());
-  return copy;
+  std::vector<Kept> kept;
+  const auto keep = [&](const auto& handles) {
+    for (const auto& [name, handle] : handles) {
+      const Tensor& master = handle.master();
+      kept.push_back({handle.slot(), master, master.defined() ? master.clone() : master});
+    }
+  };
+  module.walk([&](const std::string& /*path*/, const nn::Module& part) {
+    keep(part.own_parameters());
+    keep(part.own_buffers());
+  });
+  return [kept = std::move(kept)] {
+    const Unobserved unobserved;
+    for (const auto& [slot, master, values] : kept)
+      slot->master = master.defined() ? master.copy_(values) : master;
+  };
 }
 
 }  // namespace stepgrad::quant

@@ -2,7 +2,7 @@
 
 // What the post-training methods change in a model for a while, and put back even after a throw.
 
-#include <stepgrad/nn/state/state_dict.hpp>
+#include <stepgrad/nn/module/module.hpp>
 
 namespace stepgrad::quant {
 
@@ -25,7 +25,8 @@ class Cleanup {
 /// training, until its mode is next set.
 void run_stepwise(nn::Module& model);
 
-/// A copy of a module's state that later changes do not reach.
-nn::StateDict copy_of_state(const nn::Module& module);
+/// Returns a function that puts a module's parameters and buffers back as they are now. Unlike
+/// loading a state, it cannot be refused.
+std::function<void()> state_restorer(const nn::Module& module);
 
 }  // namespace stepgrad::quant

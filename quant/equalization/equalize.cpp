@@ -123,7 +123,8 @@ Equalized equalize_layer(const Layer& layer) {
 
 }  // namespace
 
-std::vector<Equalized> equalize(nn::Module& model, const Batches& batches) {
+std::vector<Equalized> equalize(nn::Module& model, const Batches& batches,
+                                const EqualizeOptions& options) {
   STEPGRAD_CHECK(named_quantizers(model).empty(), Error,
                  "equalize: the model has quantizers, whose grids would no longer fit; equalize "
                  "before quant::prepare");
@@ -132,10 +133,11 @@ std::vector<Equalized> equalize(nn::Module& model, const Batches& batches) {
   batches.for_each("equalize", [&](const Example& inputs) {
     if (!graph) graph = record(model, inputs);
   });
-  const std::vector<Layer> layers = find_layers(model, *graph);
+  std::vector<Layer> layers = find_layers(model, *graph);
   STEPGRAD_CHECK(!layers.empty(), ValueError,
                  "equalize: found no Linear or convolution with several input channels and a "
                  "weight of its own");
+  if (options.fold_only) std::erase_if(layers, [](const Layer& layer) { return !layer.fold; });
   observe_inputs(model, layers, batches);
   // From the last: folding changes the weight of the layer before, but not that layer's input.
   std::vector<Equalized> results(layers.size());

@@ -4,6 +4,12 @@
 
 namespace stepgrad::quant {
 
+struct EqualizeOptions {
+  /// Passes over the layers that would need a hook. In an all-integer model, a hook that comes
+  /// after a quantizer adds a rounding and gains nothing.
+  bool fold_only = false;
+};
+
 struct Equalized {
   std::string path;
   Tensor scale;  ///< What each input channel is multiplied by.
@@ -14,6 +20,7 @@ struct Equalized {
 /// Evens out the input channels of each Linear and convolution against its weight's columns, and
 /// keeps the model's float function. Call it before `prepare`. It passes over layers that have one
 /// input channel or that share their weight. If it throws, nothing has changed.
-std::vector<Equalized> equalize(nn::Module& model, const Batches& batches);
+std::vector<Equalized> equalize(nn::Module& model, const Batches& batches,
+                                const EqualizeOptions& options = {});
 
 }  // namespace stepgrad::quant

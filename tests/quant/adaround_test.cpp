@@ -88,6 +88,22 @@ TEST_CASE("adaround beats nearest rounding on new data, and its state loads into
   quant::prepare(fresh, data[0], options);
   nn::load_state_dict(fresh, nn::state_dict(model));
   check_equal(fresh.eval()(data[3]), model(data[3]));
+  check_equal(quant::convert(fresh, {.allow_float = true})(data[3]), model(data[3]));
+}
+
+TEST_CASE("a model with AdaRound quantizers converts with their hard rounding") {
+  manual_seed(0);
+  auto model = small_model();
+  const Tensor x = randn({16, 32});
+  quant::prepare(model, x, {.weight_bits = 3, .weight_quantizer = [](const quant::Target& target) {
+                              return AdaRoundFakeQuantize(target.shape,
+                                                          quant::MinMaxObserver(spec_for(target)));
+                            }});
+  model(x);
+  const Tensor nearest = model.eval()(x);
+  model.get_submodule("0.weight_fake_quant").parameters()[0].detach().fill_(1);
+  CHECK(!equal(model(x), nearest));
+  check_equal(quant::convert(model)(x), model(x));
 }
 
 TEST_CASE("adaround handles attention and tied embeddings") {

@@ -86,6 +86,11 @@ TEST_CASE("where a scale cannot fold, a hook applies it, and it is saved and clo
   quant::equalize(fresh, zeros({1, 2, 6}));
   nn::load_state_dict(fresh, nn::state_dict(model));
   check_equal(fresh(x), model(x));
+  CHECK(quant::equalize(fresh, x, {.fold_only = true}).empty());
+
+  quant::prepare(model, x);
+  quant::calibrate(model, x);
+  check_equal(quant::convert(model)(x), model(x));
 }
 
 TEST_CASE("values and weights that are shared are left alone") {
