@@ -38,6 +38,8 @@ struct GemmKernels {
   GemmKernel<double, double> doubles;
   /// int16 times int16.
   GemmKernel<int16_t, int32_t> pairs;
+  /// The same for a row or two, from a panel of int8.
+  GemmKernel<int16_t, int32_t> small_pairs;
   /// uint8 times int8, at twice that rate.
   GemmKernel<uint8_t, int32_t> quads;
   /// What any one block's sum over half of the bytes of its words must stay within, for `quads`.

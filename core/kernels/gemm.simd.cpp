@@ -21,21 +21,28 @@ STEPGRAD_INLINE void multiply_tile(const GemmBlock<Element, Sum>& block, int64_t
     STEPGRAD_UNROLL for (int j = 0; j < vectors; ++j) sums[i][j] = Sum{0};
   }
 
-  const auto* panel = static_cast<const Sum*>(block.panel);
+  const void* const panel = block.panel;
   const int64_t panel_step = block.panel_step;
-  const int64_t* const last_step = block.a_steps + block.steps;
-  for (const int64_t* step = block.a_steps; step != last_step; ++step, panel += panel_step) {
+  const int64_t* const a_steps = block.a_steps;
+  const auto add_step = [&](int64_t k) STEPGRAD_INLINE_LAMBDA {
     Batch<Sum> b[vectors];
-    STEPGRAD_UNROLL for (int j = 0; j < vectors; ++j) b[j] = load(panel + j * width);
+    STEPGRAD_UNROLL for (int j = 0; j < vectors; ++j) {
+      b[j] = Dot::template load_words<Sum>(panel, k * panel_step + j * width);
+    }
     STEPGRAD_UNROLL for (int i = 0; i < rows; ++i) {
       Sum word;
-      std::memcpy(&word, a[i] + *step, sizeof word);
-      const Batch<Sum> repeated(word);
+      std::memcpy(&word, a[i] + a_steps[k], sizeof word);
       STEPGRAD_UNROLL for (int j = 0; j < vectors; ++j) {
-        sums[i][j] = Dot::add_product(sums[i][j], repeated, b[j]);
+        sums[i][j] = Dot::add_product(sums[i][j], Batch<Sum>(word), b[j]);
       }
     }
+  };
+  const int64_t steps = block.steps;
+  int64_t k = 0;
+  for (; rows == 1 && k + 4 <= steps; k += 4) {  // One step of one row is too little for a loop.
+    STEPGRAD_UNROLL for (int next = 0; next < 4; ++next) add_step(k + next);
   }
+  for (; k < steps; ++k) add_step(k);
 
   const int64_t columns = block.columns;
   const Sum* const initial = block.initial;
@@ -62,28 +69,32 @@ STEPGRAD_INLINE void multiply_tile(const GemmBlock<Element, Sum>& block, int64_t
         columns - (vectors - 1) * width);
 }
 
-template <class Dot, int vectors, class Element, class Sum>
+template <class Dot, int vectors, bool row_by_row, class Element, class Sum>
 void multiply(const GemmBlock<Element, Sum>& block) {
   if constexpr (vectors > 1) {
-    if (block.columns <= (vectors - 1) * lanes_of<Sum>) return multiply<Dot, vectors - 1>(block);
+    if (block.columns <= (vectors - 1) * lanes_of<Sum>)
+      return multiply<Dot, vectors - 1, row_by_row>(block);
   }
   int64_t row = 0;
-  // Two tiles of 4 rows keep the multipliers busier than one of 6 and one of 2.
-  for (; row + tile_rows <= block.rows && row + 8 != block.rows; row += tile_rows) {
-    multiply_tile<Dot, tile_rows, vectors>(block, row);
+  if constexpr (!row_by_row) {
+    // Two tiles of 4 rows keep the multipliers busier than one of 6 and one of 2.
+    for (; row + tile_rows <= block.rows && row + 8 != block.rows; row += tile_rows) {
+      multiply_tile<Dot, tile_rows, vectors>(block, row);
+    }
+    for (; row + 4 <= block.rows; row += 4) multiply_tile<Dot, 4, vectors>(block, row);
+    if (row + 2 <= block.rows) {
+      multiply_tile<Dot, 2, vectors>(block, row);
+      row += 2;
+    }
   }
-  for (; row + 4 <= block.rows; row += 4) multiply_tile<Dot, 4, vectors>(block, row);
-  if (row + 2 <= block.rows) {
-    multiply_tile<Dot, 2, vectors>(block, row);
-    row += 2;
-  }
-  if (row < block.rows) multiply_tile<Dot, 1, vectors>(block, row);
+  for (; row < block.rows; ++row) multiply_tile<Dot, 1, vectors>(block, row);
 }
 
-template <class Dot, class Element, class Sum>
+template <class Dot, class Element, class Sum, bool row_by_row = false>
 constexpr GemmKernel<Element, Sum> kernel() {
   if constexpr (Dot::exists) {
-    return {multiply<Dot, tile_vectors>, lanes_of<Sum>, int64_t{tile_vectors} * lanes_of<Sum>};
+    return {multiply<Dot, tile_vectors, row_by_row>, lanes_of<Sum>,
+            int64_t{tile_vectors} * lanes_of<Sum>};
   }
   return {};
 }
@@ -93,8 +104,9 @@ constexpr GemmKernel<Element, Sum> kernel() {
 template <>
 const GemmKernels& kernels_for<GemmKernels, simd::isa>() {
   static constexpr GemmKernels family{
-      kernel<FloatDot, float, float>(), kernel<FloatDot, double, double>(),
-      kernel<PairDot, int16_t, int32_t>(), kernel<QuadDot, uint8_t, int32_t>(), QuadDot::sum_limit};
+      kernel<FloatDot, float, float>(),    kernel<FloatDot, double, double>(),
+      kernel<PairDot, int16_t, int32_t>(), kernel<SmallPairDot, int16_t, int32_t, true>(),
+      kernel<QuadDot, uint8_t, int32_t>(), QuadDot::sum_limit};
   return family;
 }
 

@@ -13,6 +13,7 @@ constexpr int64_t block_rows = IntegerGemm<uint8_t>::block_rows;
 static_assert(block_rows <= DepthwiseProduct::block_pixels);
 // The plan is made once, for more examples than a tensor can hold; a run uses its first rows.
 constexpr int64_t any_batch = int64_t{1} << 31;
+constexpr int64_t cached_input_bytes = 64'000;
 constexpr int64_t cached_sums = 13'000;
 constexpr int64_t cached_steps = 288;       // A panel this deep stays in the first-level cache.
 constexpr int64_t least_useful_steps = 16;  // Below this, storing sums costs more than quads save.
@@ -77,29 +78,44 @@ IntegerConvolution::IntegerConvolution(const ConvGeometry& geometry, const Codes
 template <class Element, class Compute>
 void IntegerConvolution::run_blocks(const uint8_t* input, int64_t batch,
                                     FunctionRef<void(const SumBlock&)> use, Compute compute) const {
-  Shape shape = geometry_.input;
-  shape[0] = batch;
-  const PaddedInput<Element> padded(plan_, shape, input, input_zero_);
   const int64_t channels = geometry_.output[1];
-  for (size_t index = 0; index < plan_.products.size(); ++index) {
-    const ConvPlan::Product& product = plan_.products[index];
-    const int64_t pixels = product.input.rows.count() / any_batch * batch;
-    const int64_t cost = channels * (product.input.columns.count() / 16 + 2);
-    parallel_for(pixels, cost, [&](int64_t begin, int64_t end) {
-      const Block sums(std::min(block_rows, end - begin) * channels * 4);
-      std::array<int64_t, block_rows> sum_rows;
-      for (int64_t i = 0; i < block_rows; ++i) sum_rows[i] = i * channels;
-      for (int64_t first = begin; first < end; first += block_rows) {
-        const int64_t count = std::min(block_rows, end - first);
-        compute(index, padded.data(), first, count, sums, sum_rows.data());
-        const int64_t together = product.output.rows.spacing() == channels ? count : 1;
-        for (int64_t i = 0; i < count; i += together) {
-          use({sums.get<int32_t>() + i * channels,
-               product.output.start + product.output.rows[first + i], together, channels});
-        }
-      }
-    });
-  }
+  const int64_t pixel_cost = channels * (plan_.products[0].input.columns.count() / 16 + 2);
+  const auto example_size = [](const Shape& shape) { return shape.slice(1, shape.size()).numel(); };
+  const int64_t pixels = geometry_.output.slice(2, geometry_.output.size()).numel();
+
+  const auto run_examples = [&](int64_t first_example, int64_t examples) {
+    Shape shape = geometry_.input;
+    shape[0] = examples;
+    const PaddedInput<Element> padded(plan_, shape, input + first_example * example_size(shape),
+                                      input_zero_);
+    for (size_t index = 0; index < plan_.products.size(); ++index) {
+      const ConvPlan::Operand& output = plan_.products[index].output;
+      const int64_t start = first_example * pixels * channels + output.start;
+      parallel_for(output.rows.count() / any_batch * examples, pixel_cost,
+                   [&](int64_t begin, int64_t end) {
+                     const Block sums(std::min(block_rows, end - begin) * channels * 4);
+                     std::array<int64_t, block_rows> sum_rows;
+                     for (int64_t i = 0; i < block_rows; ++i) sum_rows[i] = i * channels;
+                     for (int64_t first = begin; first < end; first += block_rows) {
+                       const int64_t count = std::min(block_rows, end - first);
+                       compute(index, padded.data(), first, count, sums, sum_rows.data());
+                       const int64_t together = output.rows.spacing() == channels ? count : 1;
+                       for (int64_t i = 0; i < count; i += together) {
+                         use({sums.get<int32_t>() + i * channels, start + output.rows[first + i],
+                              together, channels});
+                       }
+                     }
+                   });
+    }
+  };
+  // A few examples at a time, so that their padded copy is still in the cache when it is read.
+  const int64_t few =
+      std::max(cached_input_bytes / (example_size(plan_.padded) * int64_t{sizeof(Element)} + 1),
+               ceil_div(block_rows, pixels));
+  parallel_for(batch, pixels * pixel_cost, [&](int64_t begin, int64_t end) {
+    for (int64_t first = begin; first < end; first += few)
+      run_examples(first, std::min(few, end - first));
+  });
 }
 
 void IntegerConvolution::run_bands(const uint8_t* input, int64_t batch,

@@ -22,6 +22,11 @@ class IntegerConvolution {
   IntegerConvolution(const ConvGeometry& geometry, const Codes& weight, int32_t input_zero,
                      int input_top);
 
+  /// Spends memory to speed up a Linear at batch size 1.
+  void prepare_for_single_rows() {
+    for (auto& gemm : pairs_) gemm.prepare_for_single_rows();
+  }
+
   /// Convolves `batch` channels-last examples, and hands each block of sums to `use`, perhaps on
   /// several threads.
   void run(const uint8_t* input, int64_t batch, FunctionRef<void(const SumBlock&)> use) const;

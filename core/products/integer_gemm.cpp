@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <stepgrad/core/products/integer_gemm.hpp>
 #include <stepgrad/core/products/panel.hpp>
+#include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/parallel.hpp>
 
 namespace stepgrad {
@@ -73,17 +74,30 @@ IntegerGemm<Element>::IntegerGemm(const GemmKernel<Element, int32_t>& kernel, in
 }
 
 template <class Element>
+void IntegerGemm<Element>::prepare_for_single_rows() requires(sizeof(Element) == 2) {
+  const auto* first = panels_.get<int16_t>();
+  const auto* last = first + 2 * std::ssize(steps_) * panel_stride(kernel_, columns_);
+  small_panels_.assign(first, last);
+  if (std::equal(first, last, small_panels_.begin()))
+    multiply_small_ = kernels<GemmKernels>().small_pairs.multiply;
+}
+
+template <class Element>
 void IntegerGemm<Element>::run_block(const Element* input, const int64_t* rows, int64_t count,
                                      int32_t* sums, const int64_t* sum_rows) const {
   const int64_t depth = std::ssize(steps_);
+  const bool small = count == 1 && multiply_small_ != nullptr;
   for (int64_t column = 0; column < columns_; column += kernel_.panel_columns) {
     const int64_t width = std::min(kernel_.panel_columns, columns_ - column);
-    const int32_t* panel = panels_.get<int32_t>() + column * depth;
+
     const int64_t stride = panel_stride(kernel_, width);
     for (int64_t step = 0; step == 0 || step < depth; step += max_steps_) {
-      kernel_.multiply({input, rows, steps_.data() + step, panel + step * stride, stride,
-                        sums + column, sum_rows, count, std::min(max_steps_, depth - step), width,
-                        &initial_[column], step > 0});
+      const int64_t word = column * depth + step * stride;
+      const void* panel = small ? static_cast<const void*>(small_panels_.data() + 2 * word)
+                                : panels_.get<int32_t>() + word;
+      (small ? multiply_small_ : kernel_.multiply)(
+          {input, rows, steps_.data() + step, panel, stride, sums + column, sum_rows, count,
+           std::min(max_steps_, depth - step), width, &initial_[column], step > 0});
     }
   }
 }

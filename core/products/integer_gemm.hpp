@@ -25,12 +25,17 @@ class IntegerGemm {
   void run_block(const Element* input, const int64_t* rows, int64_t count, int32_t* sums,
                  const int64_t* sum_rows) const;
 
+  /// Keeps int16 weights as bytes too, if they fit. A single row then reads half as much.
+  void prepare_for_single_rows() requires(sizeof(Element) == 2);
+
  private:
   GemmKernel<Element, int32_t> kernel_;
   int64_t max_steps_, columns_;
   std::vector<int64_t> steps_;
   std::vector<int32_t> initial_;
   Block panels_;
+  std::vector<int8_t> small_panels_;
+  void (*multiply_small_)(const GemmBlock<Element, int32_t>&) = nullptr;
 };
 
 }  // namespace stepgrad

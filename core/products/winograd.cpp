@@ -9,8 +9,8 @@ namespace stepgrad {
 namespace {
 
 // The transforms of this many tiles stay in the second-level cache.
-constexpr int64_t block_tiles = 24;
-constexpr int64_t grad_block_tiles = 32;
+constexpr int64_t usual_tiles = 24;
+constexpr int64_t block_tiles = 32;
 
 using Four = float __attribute__((vector_size(16)));
 
@@ -39,18 +39,18 @@ void add_transformed_grad(const ConvGeometry& geometry, const In* input, int32_t
   const int64_t out = geometry.output[1];
   const int64_t in_stride = winograd_tile_stride(in);
   const int64_t out_stride = winograd_tile_stride(out);
-  const Block inputs(grad_block_tiles * in_stride * 4);
-  const Block grads(grad_block_tiles * out_stride * 4);
+  const Block inputs(block_tiles * in_stride * 4);
+  const Block grads(block_tiles * out_stride * 4);
   const std::vector<In> padding(in, static_cast<In>(zero));
   const std::vector<float> no_grad(out);
   const auto rows = Offsets(in, 1).all();
-  const auto steps = Offsets(grad_block_tiles, in_stride).all();
+  const auto steps = Offsets(block_tiles, in_stride).all();
   const auto sum_rows = Offsets(in, out).all();
 
   WinogradTile tile(geometry, begin);
   const int64_t tiles = (end - begin) * WinogradTile::per_band(geometry);
-  for (int64_t first = 0; first == 0 || first < tiles; first += grad_block_tiles) {
-    const int64_t count = std::min(grad_block_tiles, tiles - first);
+  for (int64_t first = 0; first == 0 || first < tiles; first += block_tiles) {
+    const int64_t count = std::min(block_tiles, tiles - first);
     for (int64_t i = 0; i < count; ++i, tile.advance()) {
       transform_input(tile.input_pixels(input, padding.data()).data(), in, zero,
                       inputs.get<float>() + i * in_stride);
@@ -149,9 +149,10 @@ void WinogradConvolution<In>::run(const In* input, int64_t begin, int64_t end, c
   WinogradTile reading(geometry_, begin);
   WinogradTile writing(geometry_, begin);
   const int64_t origin = writing.output_offset();
-  for (int64_t left = (end - begin) * WinogradTile::per_band(geometry_); left > 0;
-       left -= block_tiles) {
-    const int64_t count = std::min(block_tiles, left);
+  for (int64_t left = (end - begin) * WinogradTile::per_band(geometry_); left > 0;) {
+    const int64_t count =
+        left <= block_tiles ? left : usual_tiles;  // No last block of a tile or two.
+    left -= count;
     for (int64_t i = 0; i < count; ++i, reading.advance()) {
       const auto pixels = reading.input_pixels(input, padding.data());
       if constexpr (exact) {

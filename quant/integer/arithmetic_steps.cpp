@@ -100,7 +100,8 @@ Step make_step(const Product& op, const Ports& ports) {
   const ConvGeometry geometry("product", is_linear ? Shape{1, weight[1]} : input.shape, weight,
                               is_linear ? ConvOptions{} : op.options, op.transposed);
   const auto convolution =
-      std::make_shared<const IntegerConvolution>(geometry, op.weight, input.zero, input.top);
+      std::make_shared<IntegerConvolution>(geometry, op.weight, input.zero, input.top);
+  if (is_linear && input.shape.numel() == weight[1]) convolution->prepare_for_single_rows();
   return [=, requantizer = Requantizer(op.requantization, ports.output)](Inputs x, int64_t batch) {
     Tensor result = ports.new_output(batch);
     void* codes = result.mutable_raw_data();

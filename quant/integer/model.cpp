@@ -13,7 +13,7 @@ using integer::Value;
 
 namespace {
 
-constexpr int64_t cached_elements = 96'000;  // A layer's values for one chunk stay in the cache.
+constexpr int64_t cached_elements = 160'000;  // A layer's values for one chunk stay in the cache.
 constexpr int64_t max_chunk = 48;
 
 }  // namespace
