@@ -67,21 +67,20 @@ Tensor product(const char* name, const ConvGeometry& geometry, const Tensor& x,
 
   // Each operand is kept only for the other's gradient; a coded one keeps just its bytes.
   const std::array needed{op.needs_grad(0), op.needs_grad(1), op.needs_grad(2)};
-  return op.finish(std::move(y),
-                   [geometry, needed, x = Saved(needed[1] ? x : Tensor()),
-                    weight = Saved(needed[0] ? weight : Tensor())](const Tensor& upstream) {
-                     const Tensor grad = in_format(upstream, MemoryFormat::channels_last);
-                     Gradients grads(3);
-                     if (needed[0])
-                       grads[0] = float_convolution(geometry.reversed(), grad, *weight);
-                     if (needed[1]) grads[1] = convolution_weight_grad(geometry, *x, grad);
-                     if (needed[2]) {
-                       Shape per_channel = Shape::filled(grad.dim() - 1, 1);
-                       per_channel[0] = grad.size(1);
-                       grads[2] = sum_to(grad, per_channel).flatten();
-                     }
-                     return grads;
-                   });
+  auto backward = [geometry, needed, x = Saved(needed[1] ? x : Tensor()),
+                   weight = Saved(needed[0] ? weight : Tensor())](const Tensor& upstream) {
+    const Tensor grad = in_format(upstream, MemoryFormat::channels_last);
+    Gradients grads(3);
+    if (needed[0]) grads[0] = float_convolution(geometry.reversed(), grad, *weight);
+    if (needed[1]) grads[1] = convolution_weight_grad(geometry, *x, grad);
+    if (needed[2]) {
+      Shape per_channel = Shape::filled(grad.dim() - 1, 1);
+      per_channel[0] = grad.size(1);
+      grads[2] = sum_to(grad, per_channel).flatten();
+    }
+    return grads;
+  };
+  return op.finish(std::move(y), std::move(backward));
 }
 
 }  // namespace stepgrad

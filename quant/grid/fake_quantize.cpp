@@ -58,39 +58,50 @@ Tensor snap_to_grid(const Slices& slices, const Roundings& roundings, const Grid
   return values;
 }
 
+/// What the backward pass keeps. It rounds again, which is cheaper than storing a mask.
+struct StraightThrough {
+  SavedPending input;
+  Granularity granularity;
+  Roundings roundings;
+  Shape scale_shape, zero_shape;
+  bool grid_learns;
+  double grad_factor;
+
+  Gradients operator()(const Tensor& grad) const {
+    const PendingPass pass = Slices::pass_over(*input, granularity);
+    const auto kernel = kernels<RoundingKernels>().backward;
+    std::vector<RoundingGrads> sums(pass.spans());
+    Gradients grads =
+        pass.backward(grad, [&](const PendingSpan& span, const float* in, float* out) {
+          sums[span.index] =
+              kernel(span, roundings[slice_of(span, roundings)], grid_learns, in, out);
+        });
+    if (!grid_learns) return grads;
+
+    std::vector<double> scale_grad(scale_shape.numel());
+    std::vector<double> zero_grad(zero_shape.numel());
+    for (size_t i = 0; i < sums.size(); ++i) {
+      const size_t slice = roundings.size() == 1 ? 0 : i;
+      scale_grad[slice] += grad_factor * sums[i].scale;
+      zero_grad[slice % zero_grad.size()] -= grad_factor * roundings[slice].scale * sums[i].clipped;
+    }
+    grads.push_back(tensor(scale_grad).reshape(scale_shape));
+    grads.push_back(tensor(zero_grad).reshape(zero_shape));
+    return grads;
+  }
+};
+
+/// Its inputs are the parts of a pending tensor, so the gradient goes straight to those.
 Tensor fake_quantize_slices(const Slices& slices, const Grid& grid,
                             const FakeQuantizeOptions& options) {
-  Op op("fake_quantize",
-        {slices.pending.source, slices.pending.affine, grid.scale, grid.zero_point});
+  const Pending& x = slices.pending;
+  Op op("fake_quantize", {x.source, x.affine, grid.scale, grid.zero_point});
   Roundings roundings = roundings_of(grid, slices.count);
   Tensor y = snap_to_grid(slices, roundings, grid, !options.refuse_nan);
-  return op.finish(
-      std::move(y),
-      [saved = SavedPending(slices.pending), granularity = slices.granularity,
-       roundings = std::move(roundings), factor = options.grad_factor,
-       for_grid = op.needs_grad(2) || op.needs_grad(3), scale_shape = grid.scale.shape(),
-       zero_shape = grid.zero_point.shape()](const Tensor& grad) {
-        const PendingPass pass = Slices::pass_over(*saved, granularity);
-        const auto backward = kernels<RoundingKernels>().backward;
-        std::vector<RoundingGrads> sums(pass.spans());
-        Gradients grads =
-            pass.backward(grad, [&](const PendingSpan& span, const float* from, float* to) {
-              sums[span.index] =
-                  backward(span, roundings[slice_of(span, roundings)], for_grid, from, to);
-            });
-        if (!for_grid) return grads;
-        std::vector<double> scale_grad(scale_shape.numel());
-        std::vector<double> zero_grad(zero_shape.numel());
-        for (size_t i = 0; i < sums.size(); ++i) {
-          const size_t slice = roundings.size() == 1 ? 0 : i;
-          scale_grad[slice] += factor * sums[i].scale;
-          zero_grad[zero_grad.size() == 1 ? 0 : slice] -=
-              factor * roundings[slice].scale * sums[i].clipped;
-        }
-        grads.push_back(tensor(scale_grad).reshape(scale_shape));
-        grads.push_back(tensor(zero_grad).reshape(zero_shape));
-        return grads;
-      });
+  return op.finish(std::move(y),
+                   StraightThrough{SavedPending(x), slices.granularity, std::move(roundings),
+                                   grid.scale.shape(), grid.zero_point.shape(),
+                                   op.needs_grad(2) || op.needs_grad(3), options.grad_factor});
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
+#include <stepgrad/core/ops/comparison.hpp>
 #include <stepgrad/core/ops/creation.hpp>
+#include <stepgrad/core/ops/reduction.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/quant/grid/fake_quantize.hpp>
 #include <stepgrad/quant/quantizers/learnable.hpp>
@@ -9,7 +11,7 @@ namespace stepgrad::quant {
 namespace {
 
 // Adam moves every parameter by about the learning rate, which can be more than a whole scale.
-constexpr nn::StepRules scale_rules{.weight_decay = false, .max_relative_step = 0.01};
+constexpr nn::StepRules scale_rules{.weight_decay = false, .max_relative_step = 0.05};
 constexpr nn::StepRules zero_point_rules{.weight_decay = false};
 
 }  // namespace
@@ -80,7 +82,10 @@ void LearnableFakeQuantize::adapt(const Tensor& x) {
                  to_string(x.shape()), needed, options_.channels);
   observer->observe(x);
   assign(observer->calculate_qparams());
+  // Zeros, as from a layer that starts at 0, say nothing of the scale: the warm-up waits.
   const auto left = warmup_left_->item<int64_t>();
+  if (left > 0 && all(logical_and(observer->min_val == 0, observer->max_val == 0)).item<bool>())
+    return observer->reset();
   if (left > 0) warmup_left_->fill_(left - 1);
   if (left == 1) enable_param_learning();
 }

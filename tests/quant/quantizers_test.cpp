@@ -200,3 +200,12 @@ TEST_CASE("observed weights are never clipped, even just after they grow") {
     check_equal(grown.grad(), ones({50, 3}));
   }
 }
+
+TEST_CASE("a learned grid does not start from a tensor of zeros") {
+  quant::LearnableFakeQuantize quantizer;
+  check_equal(quantizer(zeros({4})), zeros({4}));
+  CHECK_FALSE(quantizer.is_learning());
+  const Tensor x = tensor({0.0, 1.0, 2.0, 3.0});
+  check_close(quantizer(x), x, 0, 0.01);
+  CHECK(quantizer.is_learning());
+}
