@@ -102,7 +102,9 @@ template <Formula f, class V>
   if constexpr (f == F::le) return select(a <= b, one, zero);
   if constexpr (f == F::logical_and) return select(a == zero || b == zero, zero, one);
   if constexpr (f == F::logical_or) return select(a == zero && b == zero, zero, one);
-  if constexpr (f == F::logical_xor) return select((a == zero) ^ (b == zero), one, zero);
+  if constexpr (f == F::logical_xor) {  // On AVX-512, xsimd 8's ^ of two masks is their |.
+    return select(a == zero, select(b == zero, zero, one), select(b == zero, one, zero));
+  }
   if constexpr (f == F::isfinite) return select(a * zero == zero, one, zero);
 
   if constexpr (f == F::sqrt) return sqrt(a);
