@@ -8,6 +8,7 @@
 #include <stepgrad/quant/equalization/equalize.hpp>
 #include <stepgrad/quant/equalization/observers.hpp>
 #include <stepgrad/quant/export/c_export.hpp>
+#include <stepgrad/quant/export/onnx_export.hpp>
 #include <stepgrad/quant/grid/fake_quantize.hpp>
 #include <stepgrad/quant/observers/histogram.hpp>
 #include <stepgrad/quant/observers/min_max.hpp>
