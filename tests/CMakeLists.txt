@@ -41,5 +41,7 @@ foreach(source ${peer_sources})
 endforeach()
 
 target_sources(peer-write_c PRIVATE support/random_model.cpp)
+target_sources(peer-write_onnx PRIVATE support/onnx_cases.cpp support/random_model.cpp)
+target_compile_options(peer-write_onnx PRIVATE -O0)
 
 add_subdirectory(project)

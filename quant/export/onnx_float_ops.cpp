@@ -61,7 +61,7 @@ using Call = const Recorded&;
 Name same(Call c) { return c.x(); }
 
 Name compare(Call c, const char* op) {
-  const DType wider = promote_types(c.input(0).dtype, c.input(1).dtype);
+  const DType wider = std::clamp(promote_types(c.input(0).dtype, c.input(1).dtype), int32, float32);
   return c.w.node(op, {c.as(wider, 0), c.as(wider, 1)});
 }
 
@@ -105,10 +105,25 @@ Name pad(Call c) {
                   {{"mode", modes[wrap_axis("pad", c.integer("mode"), modes.size())]}});
 }
 
-Name matmul(Call c) {
-  if (c.input(1).shape.size() != 2 || c.input(1).batch_axis >= 0 || c.output.dtype != float32)
-    return c.w.node("MatMul", c.all());
-  return c.w.linear(c.x(), c.w.node("Transpose", {c.x(1)}), {}, c.input(), c.output);
+/// Null if input `i` is computed.
+const integer::Constant* stored(Call c, size_t i) {
+  const Layer* source = c.w.program.producer(c.layer.inputs[i]);
+  return source != nullptr ? std::get_if<integer::Constant>(&source->operation) : nullptr;
+}
+
+/// ONNX Runtime rounds the input of a product to 8 bits when it sees a quantized weight that lies
+/// as [in, out]. This Max changes no number, and hides the weight.
+Name hidden_weight(Call c) {
+  if (c.input(1).batch_axis >= 0 || c.output.dtype != float32) return c.x(1);
+  return c.w.node("Max", {c.x(1), c.number(-infinity)});
+}
+
+Name linear(Call c) {
+  const integer::Constant* weight = stored(c, 1);
+  const bool by_rows =
+      weight != nullptr && (!weight->grid || weight->grid->granularity.axis.value_or(0) == 0);
+  const Name y = c.w.linear(c.x(), by_rows ? c.x(1) : hidden_weight(c), {}, c.input(), c.output);
+  return c.given(2) ? c.w.node("Add", {y, c.x(2)}) : y;  // A float bias in Gemm would stop fusion.
 }
 
 template <Pool kind>
@@ -165,15 +180,10 @@ Name attention(Call c) {
 }
 
 Name fake_quantize(Call c) {
-  const auto stored = [&](size_t i) {
-    const Layer* source = c.w.program.producer(c.layer.inputs[i]);
-    const auto* constant =
-        source != nullptr ? std::get_if<integer::Constant>(&source->operation) : nullptr;
-    STEPGRAD_CHECK(constant != nullptr, Error,
-                   "its grid depends on the data; use an observed or learned quantizer");
-    return constant->tensor;
-  };
-  const Grid grid = grid_of(c, stored(1), stored(2));
+  const integer::Constant *scale = stored(c, 1), *zero_point = stored(c, 2);
+  STEPGRAD_CHECK(scale != nullptr && zero_point != nullptr, Error,
+                 "its grid depends on the data; use an observed or learned quantizer");
+  const Grid grid = grid_of(c, scale->tensor, zero_point->tensor);
   STEPGRAD_CHECK(!grid.granularity.axis && !grid.float_zero_point && grid.range.bits() <= 16, Error,
                  "an activation's grid must be per tensor, of at most 16 bits, with an integer "
                  "zero point");
@@ -272,8 +282,11 @@ const std::map<std::string, Name (*)(Call)> composed{
     {"index_select", [](Call c) { return c.w.gather(c.x(), c.layer.inputs[1], c.integer("dim")); }},
     {"embedding", [](Call c) { return c.w.gather(c.x(1), c.layer.inputs[0], 0); }},
 
-    {"linear", [](Call c) { return c.w.linear(c.x(), c.x(1), c.x(2), c.input(), c.output); }},
-    {"matmul", matmul},
+    {"linear", linear},
+    {"matmul",
+     [](Call c) {
+       return c.w.node("MatMul", {c.x(), hidden_weight(c)});
+     }},
     {"convolution",
      [](Call c) {
        return c.w.convolution(c.x(), c.x(1), c.x(2), c.input(1).shape,
@@ -300,6 +313,11 @@ const std::map<std::string, Name (*)(Call)> composed{
 Name write_float_op(Writer& writer, const Layer& layer) {
   const auto& [name, attributes] = std::get<integer::FloatOp>(layer.operation);
   const Recorded call{attributes, writer, layer, writer.program.values[layer.output]};
+  const bool is_logic = name.starts_with("logical_");
+  STEPGRAD_CHECK(call.output.dtype != float64 &&
+                     (call.output.dtype != bool_ || is_logic || !renamed.contains(name)),
+                 TypeError, "it computes in {}; convert its inputs with to(float32)",
+                 to_string(call.output.dtype));
   if (renamed.contains(name)) return writer.node(renamed.at(name), call.all());
   if (comparisons.contains(name)) return compare(call, comparisons.at(name));
   if (reductions.contains(name)) return reduce(call, reductions.at(name));

@@ -38,7 +38,8 @@ struct Rest {
   Shape shape;
   std::vector<double> factor, addend;
   std::vector<int32_t> low, high;
-  bool keep_add = false;  ///< Even of zeros.
+  bool keep_add = false;    ///< Even of zeros.
+  bool keep_clamp = false;  ///< As `Writer::fence` does.
 };
 
 /// The writing of one layer.
@@ -71,7 +72,7 @@ struct LayerWriter {
     if (rest.keep_add || any(rest.addend, [](double addend) { return addend != 0; }))
       y = w.node("Add", {y, w.floats(rest.addend, rest.shape)});
 
-    if (rest.low.size() > 1 || rest.high.size() > 1)
+    if (rest.keep_clamp || rest.low.size() > 1 || rest.high.size() > 1)
       return w.node("Min", {w.node("Max", {y, bound(rest.low)}), bound(rest.high)});
     const bool storage_clamps = output.dtype == uint8
                                     ? rest.low[0] == 0 && rest.high[0] == UINT8_MAX
@@ -145,7 +146,7 @@ struct LayerWriter {
     const bool folds = rest.shape.numel() == shape[axis] &&
                        rest.shape[is_linear ? rest.shape.size() - 1 : 1] == shape[axis];
     const Weight weight = weight_of(op.weight, axis, folds, rest);
-    // ONNX Runtime would fuse a convolution with several zero points, and then refuse to run it.
+    // Older ONNX Runtimes fuse a convolution with several zero points, and then refuse to run it.
     rest.keep_add = !weight.one_zero_point && !is_linear;
     const bool can_fuse = folds && !rest.keep_add && op.weight.top > 15 && output.dtype == uint8 &&
                           output.top == UINT8_MAX;
@@ -178,8 +179,9 @@ struct LayerWriter {
                             : w.node("Mul", {x(i), w.real(factor / natural)});
       y = i == 0 ? term : w.node(subtracts ? "Sub" : "Add", {y, term});
     }
-    y = apply({op.requantization, output, unit}, y);
-    return rounded(op.factors.size() == 1 && output.dtype == uint8 ? w.fence(y, output) : y);
+    Rest rest(op.requantization, output, unit);
+    rest.keep_clamp = op.factors.size() == 1 && output.dtype == uint8;
+    return rounded(apply(rest, y));
   }
 
   Name operator()(const Multiply& /*op*/) const {

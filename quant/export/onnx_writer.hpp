@@ -25,7 +25,7 @@ class Writer : public Graph {
   /// QuantizeLinear and DequantizeLinear on the grid of `value`, whose codes these become.
   Name quantize(const Name& x, int value, const Value& grid);
   Name dequantize(int value, const Value& grid);
-  /// Keeps x within these codes, in a way that no optimizer removes. Without that, one would merge
+  /// Keeps x within the grid, in a way that no optimizer removes. Without that, one would merge
   /// two adjacent grids into a third, or quantize the float weights of a layer between two grids.
   Name fence(const Name& x, const Value& grid);
   /// DequantizeLinear of stored codes, with one scale or one for each index along `axis`.
