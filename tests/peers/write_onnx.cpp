@@ -26,8 +26,7 @@ void write_case(const std::string& stem, const quant::IntegerModel& model,
     }
   }
   const auto& last = program.values[program.layers.back().inputs.at(0)];
-  file.metadata = {{"step", fmt::format("{}", last.dtype == int32 ? last.scale : 0)},
-                   {"program", to_string(program)}};
+  file.metadata = {{"step", fmt::format("{}", last.dtype == int32 ? last.scale : 0)}};
   save_safetensors(stem + ".safetensors", file);
 }
 
