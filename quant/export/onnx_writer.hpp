@@ -29,7 +29,7 @@ class Writer : public Graph {
   /// two adjacent grids into a third, or quantize the float weights of a layer between two grids.
   Name fence(const Name& x, const Value& grid);
   /// DequantizeLinear of stored codes, with one scale or one for each index along `axis`.
-  Name weight(const std::vector<int32_t>& codes, const Shape& shape, int32_t top,
+  Name weight(const std::vector<int32_t>& values, const Shape& shape, int32_t top,
               const std::vector<double>& scales, const std::vector<int32_t>& zeros, int64_t axis);
 
   Name reshape(const Name& x, const Value& output);
