@@ -10,6 +10,7 @@
 #include <stepgrad/quant/export/c_export.hpp>
 #include <stepgrad/quant/export/onnx_export.hpp>
 #include <stepgrad/quant/grid/fake_quantize.hpp>
+#include <stepgrad/quant/integer/weights.hpp>
 #include <stepgrad/quant/observers/histogram.hpp>
 #include <stepgrad/quant/observers/min_max.hpp>
 #include <stepgrad/quant/observers/mse.hpp>

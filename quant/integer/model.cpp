@@ -5,6 +5,7 @@
 #include <stepgrad/core/tensor/copy.hpp>
 #include <stepgrad/quant/integer/model.hpp>
 #include <stepgrad/quant/integer/step.hpp>
+#include <stepgrad/quant/integer/validate.hpp>
 
 namespace stepgrad::quant {
 
@@ -31,6 +32,7 @@ struct IntegerModel::Compiled {
 };
 
 IntegerModel::IntegerModel(integer::Program program) {
+  integer::validate(program);
   const Unobserved unobserved;
   auto compiled = std::make_shared<Compiled>();
   compiled->last_use.resize(program.values.size());

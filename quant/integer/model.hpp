@@ -9,7 +9,14 @@ namespace stepgrad::quant {
 /// Copies share their weights.
 class IntegerModel {
  public:
+  /// Throws unless the program passes `integer::validate`.
   explicit IntegerModel(integer::Program program);
+
+  /// One safetensors file with the graph, the packed weights and a checksum. The write is atomic.
+  void save(const std::string& path) const;
+  static IntegerModel load(const std::string& path);
+  /// The bytes that `save` writes.
+  int64_t file_size() const;
 
   /// Takes what the trained model took, at any batch size, and gives what it gave in evaluation.
   template <class... More>

@@ -99,7 +99,12 @@ Step make_step(const Constant& op, const Ports& ports) {
 
 Step make_step(const FloatOp& op, const Ports& ports) {
   return [op, ports](Inputs x, int64_t batch) {
-    return replay(op.name, x, op.attributes, ports.output.shape_at(batch));
+    const Shape shape = ports.output.shape_at(batch);
+    Tensor result = replay(op.name, x, op.attributes, shape);
+    STEPGRAD_CHECK(result.shape() == shape && result.dtype() == ports.output.dtype, ValueError,
+                   "{} gave {} {}, expected {} {}", op.name, to_string(result.dtype()),
+                   to_string(result.shape()), to_string(ports.output.dtype), to_string(shape));
+    return result;
   };
 }
 
