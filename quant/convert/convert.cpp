@@ -114,20 +114,6 @@ bool free_batch_axis(integer::Value& value, const integer::Value& larger) {
   return true;
 }
 
-/// Whether an integer layer works whatever the batch size, given where its batch axis is.
-bool takes_any_batch(const Layer& layer, const integer::Value& output) {
-  if (const auto* slice = std::get_if<integer::Slice>(&layer.operation))
-    return slice->axis != output.batch_axis;
-  const bool pools = std::holds_alternative<integer::MaxPool>(layer.operation);
-  if (output.batch_axis < 0 || (layer.requantization() == nullptr && !pools)) return true;
-  if (std::holds_alternative<integer::Embedding>(layer.operation)) return true;
-  if (layer.weight() != nullptr && layer.weight()->bytes.dim() == 2) return true;
-  const bool elementwise = std::holds_alternative<integer::Sum>(layer.operation) ||
-                           std::holds_alternative<integer::Multiply>(layer.operation);
-  if (elementwise && layer.requantization()->shape.numel() == 1) return true;
-  return output.batch_axis == 0 && output.order[0] == 0;
-}
-
 void free_batch(Program& program, const Program& larger) {
   for (const int input : program.inputs)
     free_batch_axis(program.values[input], larger.values[input]);
@@ -138,12 +124,10 @@ void free_batch(Program& program, const Program& larger) {
     const bool alike = program.layers.size() == larger.layers.size() &&
                        layer.operation.index() == other.operation.index() &&
                        layer.inputs == other.inputs && same_constants(layer, other) &&
-                       free_batch_axis(output, larger.values[other.output]) &&
-                       takes_any_batch(layer, output);
+                       free_batch_axis(output, larger.values[other.output]);
     STEPGRAD_CHECK(alike, Error,
                    "convert: what {} does ({}) depends on the batch size or on the data; keep the "
-                   "batch on axis 0, "
-                   "and let constants broadcast over it",
+                   "batch on axis 0, and let constants broadcast over it",
                    layer.name.empty() ? "the model" : layer.name, layer.kind());
   }
 }
@@ -169,13 +153,6 @@ IntegerModel convert(nn::Module& model, const ConvertOptions& options) {
         list);
   }
   free_batch(program, lower(record_at(model, example, large_batch), float_parts));
-
-  const Shape& shape = program.values[program.output].shape;
-  STEPGRAD_CHECK(
-      options.labels.empty() || (!shape.empty() && shape.back() == std::ssize(options.labels)),
-      ValueError,
-      "convert: got {} labels, expected one for each entry on the last axis of the output {}",
-      options.labels.size(), to_string(shape));
   program.labels = options.labels;
   return IntegerModel(std::move(program));
 }

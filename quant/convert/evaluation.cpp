@@ -17,8 +17,8 @@ Tensor Evaluation::intercept(const OpCall& call, Tensor result) {
   std::optional<int> codes;
   {
     const Unobserved unobserved;
-    if (call.name ==
-        "embedding") {  // Its indices may come from a float part, which is not run again.
+    if (call.name == "embedding") {
+      // Its indices may come from a float part, which is not run again.
       computed_[lowering_.floats_of(recorder_.value_of(call.inputs[0]))] = call.inputs[0];
       return result;
     }

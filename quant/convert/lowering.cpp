@@ -1,22 +1,14 @@
 #include <algorithm>
 #include <stepgrad/core.hpp>
+#include <stepgrad/quant/convert/fold.hpp>
 #include <stepgrad/quant/convert/lowering.hpp>
 #include <stepgrad/quant/graph/roles.hpp>
-#include <stepgrad/quant/grid/fake_quantize.hpp>
 #include <stepgrad/quant/integer/replay.hpp>
 #include <utility>
 
 namespace stepgrad::quant {
 
 using namespace integer;
-
-namespace {
-
-Grid recorded_grid(const Graph& graph, const Graph::Op& op) {
-  return grid_of(op.attributes, graph.constant(op.inputs[1]), graph.constant(op.inputs[2]));
-}
-
-}  // namespace
 
 Lowering::Lowering(const Graph& graph) : graph_(graph) {
   for (const int input : graph.inputs) {
@@ -50,7 +42,7 @@ std::optional<int> Lowering::find_codes(int value) {
 }
 
 std::optional<int> Lowering::lower_quantizer(const Graph::Op& op) {
-  const Grid grid = recorded_grid(graph_, op);
+  const Grid grid = recorded_grid(op);
   if (grid.range.bits() > 8 || grid.granularity.axis || grid.float_zero_point) {
     refusals_[op.output] =
         "an activation's grid must be per tensor, of at most 8 bits, with an integer zero point";
@@ -205,61 +197,6 @@ int Lowering::lower_max_pool(const Graph::Op& op, int input, const Tensor& rever
   const int source = builder.arrange(input, MemoryFormat::channels_last);
   return builder.add(pool, {source}, builder[input], shape,
                      memory_order(shape.size(), MemoryFormat::channels_last));
-}
-
-int Lowering::add_float_layer(Operation operation, std::vector<int> inputs, int value) {
-  const Graph::Value& recorded = graph_.values[value];
-  const Graph::Op* op = graph_.producer(value);
-  builder.name = op != nullptr ? op->path : "";
-  return builder.add(std::move(operation), std::move(inputs), {{}, {}, recorded.dtype},
-                     recorded.shape, recorded.order);
-}
-
-std::string Lowering::why_float(int program_value) const {
-  const int value = std::find_if(floats_.begin(), floats_.end(), [&](const auto& entry) {
-                      return entry.second == program_value;
-                    })->first;
-  if (const auto refusal = refusals_.find(value); refusal != refusals_.end())
-    return refusal->second;
-  const bool never =
-      graph_.varies(value) && role_of(graph_, *graph_.producer(value)) == Role::no_integer_form;
-  return never ? "the op has no integer form" : "it is not between quantizers";
-}
-
-int Lowering::dequantized(int codes, int value) {
-  return add_float_layer(Dequantize{}, {codes}, value);
-}
-
-int Lowering::floats_of(int value) {
-  if (value == Graph::none) return value;
-  if (const auto known = floats_.find(value); known != floats_.end()) return known->second;
-  const Graph::Op* op = graph_.producer(value);
-  const bool quantizes = op != nullptr && op->name == "fake_quantize";
-  // A quantized weight is stored as its codes, so a view of one is taken from those.
-  const auto is_view_of_codes = [&] {
-    const Graph::Op* source = op;
-    while (source != nullptr &&
-           (source->name == "permute" || source->name == "slice" || source->name == "reshape")) {
-      source = graph_.producer(source->inputs[0]);
-    }
-    return source != op && source != nullptr && source->name == "fake_quantize";
-  };
-  int result = 0;
-  if (!graph_.varies(value) && !is_view_of_codes()) {
-    Constant constant{graph_.constant(value).detach().clone(), {}};
-    if (quantizes) {
-      constant.grid = recorded_grid(graph_, *op);
-      constant.tensor = quantize(graph_.constant(op->inputs[0]), *constant.grid);
-    }
-    result = add_float_layer(std::move(constant), {}, value);
-  } else if (const auto codes = quantizes ? codes_of(value) : std::nullopt) {
-    result = dequantized(*codes, value);
-  } else {
-    std::vector<int> inputs;
-    for (const int input : op->inputs) inputs.push_back(floats_of(input));
-    result = add_float_layer(FloatOp{op->name, op->attributes}, std::move(inputs), value);
-  }
-  return floats_[value] = result;
 }
 
 }  // namespace stepgrad::quant

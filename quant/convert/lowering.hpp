@@ -39,6 +39,10 @@ class Lowering {
   Tensor tabulate(int value, int& root, std::map<int, Tensor>& known);
   int lower_move(const Graph::Op& op, int input);
   int lower_max_pool(const Graph::Op& op, int input, const Tensor& reversed);
+
+  // In lowering_floats.cpp, with `floats_of`, `dequantized` and `why_float`.
+  /// That of a quantizer's op. A dynamic one has it only if its input is a constant.
+  Grid recorded_grid(const Graph::Op& op) const;
   int add_float_layer(integer::Operation operation, std::vector<int> inputs, int value);
 
   const Graph& graph_;

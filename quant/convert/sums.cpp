@@ -3,10 +3,12 @@
 #include <numeric>
 #include <stepgrad/core.hpp>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/quant/convert/fold.hpp>
 #include <stepgrad/quant/convert/sums.hpp>
 #include <stepgrad/quant/graph/roles.hpp>
 #include <stepgrad/quant/integer/normalize.hpp>
 #include <stepgrad/quant/integer/replay.hpp>
+#include <stepgrad/quant/integer/weights.hpp>
 
 namespace stepgrad::quant {
 namespace {
@@ -30,15 +32,7 @@ Sums one_layer(Builder& builder, RealMap map, Kind kind, const std::vector<int>&
           }};
 }
 
-/// A vector along `axis` of a tensor of this rank, as it broadcasts.
-Tensor along(const Tensor& vector, int rank, int axis) {
-  if (!vector.defined()) return vector;
-  Shape shape = Shape::filled(rank - axis, 1);
-  shape[0] = vector.numel();
-  return vector.to(float64).reshape(shape);
-}
-
-std::optional<Codes> weight_codes(const Tensor& weight, int channel_axis) {
+std::optional<Codes> usable_codes(const Tensor& weight, int channel_axis) {
   auto codes = codes_of(weight);
   if (!codes || codes->axis.value_or(channel_axis) != channel_axis) return {};
   codes->bytes = codes->bytes.contiguous();
@@ -49,25 +43,6 @@ const Refusal unusable_weight{
     "its weight is not on a uniform grid of at most 8 bits with integer zero points, per tensor or "
     "per output channel"};
 
-/// For each output channel, the sum of its weights' magnitudes.
-std::vector<double> weight_mass(const Codes& weight, int64_t channels, bool transposed,
-                                int64_t groups) {
-  const Shape& shape = weight.bytes.shape();
-  const int64_t taps = shape.slice(2, shape.size()).numel();
-  const int64_t run = transposed ? taps : shape[1] * taps;
-  const auto* bytes = weight.bytes.data<uint8_t>();
-  std::vector<double> mass(channels);
-  for (int64_t i = 0; i * run < shape.numel(); ++i) {
-    const int64_t channel =
-        transposed ? i / shape[1] / (shape[0] / groups) * shape[1] + i % shape[1] : i;
-    const int32_t zero = weight.zero[channel % weight.zero.size()];
-    int64_t sum = 0;
-    for (int64_t j = 0; j < run; ++j) sum += std::abs(bytes[i * run + j] - zero);
-    mass[channel] += static_cast<double>(sum);
-  }
-  return mass;
-}
-
 Result product_sums(Builder& builder, const Graph& graph, const Graph::Op& op, int input) {
   const bool is_convolution = op.name == "convolution";
   Product product{{},
@@ -76,19 +51,17 @@ Result product_sums(Builder& builder, const Graph& graph, const Graph::Op& op, i
                   {}};
   const Tensor weight = graph.constant(op.inputs[1]);
   const auto codes =
-      weight_codes(op.name == "matmul" ? weight.t() : weight, product.transposed ? 1 : 0);
+      usable_codes(op.name == "matmul" ? weight.t() : weight, product.transposed ? 1 : 0);
   if (!codes) return unusable_weight;
   product.weight = *codes;
 
   const Shape& shape = graph.values[op.output].shape;
   const int axis = is_convolution ? 1 : shape.size() - 1;
   const Value x = builder[input];
-  std::vector<double> largest =
-      weight_mass(*codes, shape[axis], product.transposed, product.options.groups);
+  const std::vector<double> largest = largest_sums(product, x);
   std::vector<double> unit(shape[axis]);
   for (size_t c = 0; c < unit.size(); ++c) {
     unit[c] = static_cast<double>(x.scale) * codes->scale[c % codes->scale.size()];
-    largest[c] *= largest_magnitude(x);
     if (largest[c] > INT32_MAX) {
       return Refusal{fmt::format(
           "the sum for channel {} could reach {}, beyond int32; use fewer bits or split the layer",
@@ -105,7 +78,7 @@ Result product_sums(Builder& builder, const Graph& graph, const Graph::Op& op, i
 }
 
 Result embedding_sums(Builder& builder, const Graph& graph, const Graph::Op& op, int indices) {
-  const auto codes = weight_codes(graph.constant(op.inputs[1]), 0);
+  const auto codes = usable_codes(graph.constant(op.inputs[1]), 0);
   if (!codes) return unusable_weight;
   const Shape rows{codes->bytes.size(0)};
   return Sums{{tensor(codes->scale).expand(rows), scalar_tensor(codes->top)},
@@ -212,26 +185,6 @@ Result normalized_sums(Builder& builder, const Graph& graph, const Graph::Op& op
                    x.shape, memory_order(rank, MemoryFormat::contiguous));
 }
 
-/// The factor and the addend of an affine op.
-std::pair<Tensor, Tensor> affine_of(const Graph& graph, const Graph::Op& op) {
-  const Tensor minus_one = scalar_tensor(-1.0, float64);
-  if (op.name == "neg") return {minus_one, {}};
-  if (op.name == "batch_norm") {
-    const auto part = [&](int i) {
-      return along(graph.constant(op.inputs[i]), graph.values[op.output].shape.size(), 1);
-    };
-    const Tensor deviation = sqrt(part(4) + op.attributes.real("eps"));
-    const Tensor factor = part(1).defined() ? part(1) / deviation : 1 / deviation;
-    return {factor, part(2).defined() ? part(2) - part(3) * factor : -part(3) * factor};
-  }
-  const bool constant_first = !graph.varies(op.inputs[0]);
-  const Tensor constant = graph.constant(op.inputs[constant_first ? 0 : 1]).to(float64);
-  if (op.name == "add") return {{}, constant};
-  if (op.name == "sub")
-    return constant_first ? std::pair(minus_one, constant) : std::pair(Tensor(), -constant);
-  return {op.name == "mul" ? constant : 1 / constant, {}};
-}
-
 }  // namespace
 
 Result sums_of(Builder& builder, const Graph& graph, const Graph::Op& op,
@@ -253,17 +206,6 @@ Sums sums_of_codes(Builder& builder, int value) {
   const Value x = builder[value];
   return one_layer(builder, {x.scale, largest_magnitude(x)}, Sum{{1}, {}}, {value}, x.shape,
                    x.order);
-}
-
-Tensor fold_into(RealMap& map, const Graph& graph, const Graph::Op& op) {
-  if (role_of(graph, op) == Role::clamp) {
-    const auto [low, high] = clamp_bounds(op);
-    map.then_clamp(low, high);
-    return scalar_tensor(false);
-  }
-  const auto [factor, addend] = affine_of(graph, op);
-  map.then_affine(factor, addend);
-  return factor.defined() ? factor < 0 : scalar_tensor(false);
 }
 
 }  // namespace stepgrad::quant

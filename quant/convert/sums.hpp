@@ -27,7 +27,4 @@ std::variant<Sums, Refusal> sums_of(Builder& builder, const Graph& graph, const 
 /// The codes of a value themselves, less their zero.
 Sums sums_of_codes(Builder& builder, int value);
 
-/// Follows a map by an affine op or a clamp. Returns where that reversed the order of values.
-Tensor fold_into(integer::RealMap& map, const Graph& graph, const Graph::Op& op);
-
 }  // namespace stepgrad::quant

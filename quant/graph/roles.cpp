@@ -5,10 +5,6 @@
 namespace stepgrad::quant {
 namespace {
 
-bool named(const Graph::Op& op, std::initializer_list<std::string_view> names) {
-  return std::find(names.begin(), names.end(), op.name) != names.end();
-}
-
 bool is_arithmetic(const Graph::Op& op) { return named(op, {"add", "sub", "mul", "div"}); }
 
 bool is_unary_function(const Graph::Op& op) {
@@ -61,6 +57,10 @@ bool reduces_space(const Graph& graph, const Graph::Op& op) {
 }
 
 }  // namespace
+
+bool named(const Graph::Op& op, std::initializer_list<std::string_view> names) {
+  return std::find(names.begin(), names.end(), op.name) != names.end();
+}
 
 Shape only_axis(const Shape& shape, int axis) {
   Shape result = Shape::filled(shape.size(), 1);

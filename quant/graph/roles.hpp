@@ -24,6 +24,8 @@ enum class Role {
 /// For an op whose result depends on the model's input.
 Role role_of(const Graph& graph, const Graph::Op& op);
 
+bool named(const Graph::Op& op, std::initializer_list<std::string_view> names);
+
 /// The inputs of `op` that depend on the model's input.
 std::vector<int> varying_inputs(const Graph& graph, const Graph::Op& op);
 

@@ -3,6 +3,7 @@
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/quant/grid/fake_quantize.hpp>
 #include <stepgrad/quant/integer/replay.hpp>
+#include <stepgrad/quant/quantizers/dynamic.hpp>
 
 namespace stepgrad::quant::integer {
 namespace {
@@ -189,6 +190,7 @@ const std::map<std::string, Tensor (*)(Call), std::less<>>& known_ops() {
        }},
       {"instance_norm", [](Call c) { return instance_norm(c.x(), c.x(1), c.x(2), c.real("eps")); }},
       {"scaled_dot_product_attention", attention},
+      {"dynamic_fake_quantize", [](Call c) { return dynamic_fake_quantize(c.x(), c); }},
       {"fake_quantize",
        [](Call c) {
          return fake_quantize(c.x(), grid_of(c, c.x(1), c.x(2)), {.refuse_nan = true});

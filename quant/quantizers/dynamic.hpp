@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stepgrad/core/autograd/interceptor.hpp>
 #include <stepgrad/quant/quantizers/quantizer.hpp>
 
 namespace stepgrad::quant {
@@ -18,13 +19,18 @@ class DynamicFakeQuantize : public Quantizer {
   /// Always throws.
   Grid grid() const override;
   std::string method() const override { return options_.per_row ? "dynamic per row" : "dynamic"; }
-  bool is_dynamic() const override { return true; }
 
  protected:
   Tensor apply(const Tensor& x) override;
 
  private:
   DynamicOptions options_;
+  Attributes attributes_;
 };
+
+/// The op that the module runs, and the grid that it finds. Being one op, it does not show a
+/// recorder that grid as if it were a constant.
+Tensor dynamic_fake_quantize(const Tensor& x, const Attributes& attributes);
+Grid dynamic_grid(const Tensor& x, const Attributes& attributes);
 
 }  // namespace stepgrad::quant

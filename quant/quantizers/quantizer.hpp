@@ -21,8 +21,6 @@ class Quantizer : public nn::Module {
   const GridSpec& spec() const { return spec_; }
   /// How the grid is found, in a word or two, for `summary`.
   virtual std::string method() const { return type_name(); }
-  /// Whether each tensor gets a grid of its own, in evaluation too.
-  virtual bool is_dynamic() const { return false; }
 
   /// Forgets what was observed, and observes from now on, whatever the method would do by itself.
   virtual void begin_calibration() { enable_observer(); }
