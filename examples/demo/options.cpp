@@ -27,6 +27,8 @@ Options parse_options(int argc, char** argv) {
                "Score on the last 10,000 training images, held out, and leave the test set unread");
   app.add_option("--save", options.save, "Write the trained state to this safetensors file")
       ->check(check_parent_folder);
+  app.add_option("--output", options.output, "Write the converted, packed model to this file")
+      ->check(check_parent_folder);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -13,6 +13,7 @@ struct Options {
   uint64_t seed = 0;
   bool validation = false;
   std::string save;
+  std::string output = "fashion_mnist.safetensors";
 };
 
 /// Ends the program after `--help` or a mistake.

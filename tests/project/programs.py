@@ -57,7 +57,7 @@ class Demo(ProgramTest):
         write_split(self.folder, "train", 600)
 
     def demo(self, *arguments):
-        return run("DEMO", "--data", self.folder, *arguments)
+        return run("DEMO", "--data", self.folder, "--output", self.folder / "packed", *arguments)
 
     def test_learns_at_four_bits(self):
         write_split(self.folder, "t10k", 50)
@@ -66,6 +66,13 @@ class Demo(ProgramTest):
         self.assertRegex(output, r"weight_fake_quant .* 4 ")
         self.assertIn("epoch 5/5", output)
         self.assertNotIn("\r", output)
+        self.assertIn("500 of 500 equal", output)
+        self.assertIn(f"{(self.folder / 'packed').stat().st_size / 1000:.1f} kB on disk", output)
+
+    def test_converts_wide_activations_with_float_parts(self):
+        output = self.output(self.demo("--validation", "--epochs", 1, "--activation-bits", 32))
+        self.assertIn("with float parts", output)
+        self.assertIn("1000 of 1000 equal", output)
 
     def test_validates_in_float_without_the_test_files(self):
         widths = ["--weight-bits", 32, "--activation-bits", 32]
