@@ -121,7 +121,7 @@ TEST_CASE("float parts anywhere in a model match evaluation") {
   }
 }
 
-TEST_CASE("hooks that only read change no bit") {
+TEST_CASE("hooks that only read change no bit of evaluation or conversion") {
   for (uint64_t seed = 0; seed < 40; ++seed) {
     INFO("seed " << seed);
     RandomModel random = random_model(seed);

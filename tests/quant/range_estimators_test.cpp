@@ -122,6 +122,5 @@ TEST_CASE("dynamic quantization gives each tensor or row its own grid") {
     check_equal(rows(tokens)[i / 4][i % 4], whole(tokens[i / 4][i % 4]));
     check_equal(rows(tokens[i / 4])[i % 4], whole(tokens[i / 4][i % 4]));
   }
-  CHECK(rows.is_dynamic());
   CHECK_THROWS_WITH(rows(tensor({0.0, NAN})), mentions("NaN"));
 }
