@@ -21,9 +21,9 @@
 #include <stepgrad/core/ops/reduction.hpp>
 #include <stepgrad/core/ops/softmax.hpp>
 #include <stepgrad/core/ops/sorting.hpp>
+#include <stepgrad/core/ops/straight_through.hpp>
 #include <stepgrad/core/ops/triangular.hpp>
 #include <stepgrad/core/ops/unary.hpp>
-#include <stepgrad/core/ops/straight_through.hpp>
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/error.hpp>
 #include <stepgrad/core/support/parallel.hpp>

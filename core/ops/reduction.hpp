@@ -4,13 +4,6 @@
 
 namespace stepgrad {
 
-/// The axes to reduce: `1`, `{0, -1}`, or `{}` for all of them.
-struct Dims : Shape {
-  using Shape::Shape;
-  Dims(const Shape& dims) : Shape(dims) {}
-  Dims(int64_t dim) : Shape{dim} {}
-};
-
 // Integers and bools give int64.
 Tensor sum(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor prod(const Tensor& x, const Dims& dims = {}, bool keepdim = false);

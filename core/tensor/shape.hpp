@@ -52,6 +52,13 @@ class Shape {
   int size_ = 0;
 };
 
+/// The axes to reduce: `1`, `{0, -1}`, or `{}` for all of them.
+struct Dims : Shape {
+  using Shape::Shape;
+  Dims(const Shape& dims) : Shape(dims) {}
+  Dims(int64_t dim) : Shape{dim} {}
+};
+
 /// "[2, 3]".
 std::string to_string(const Shape& shape);
 

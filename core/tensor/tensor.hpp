@@ -95,6 +95,13 @@ class Tensor {
   Tensor to(DType dtype) const;
   Tensor clone() const;
 
+  // Ops are free functions. These few, which usually end an expression, are methods as well.
+  Tensor sum(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor mean(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor max() const;
+  Tensor min() const;
+  Tensor argmax(std::optional<int64_t> dim = {}, bool keepdim = false) const;
+
   // Writes in place are not differentiated: where a gradient is at stake they need a NoGrad scope.
   const Tensor& copy_(const Tensor& source) const;
   const Tensor& fill_(Scalar value) const;

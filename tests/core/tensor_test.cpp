@@ -125,3 +125,12 @@ TEST_CASE("a repeated step asks the system for no memory, and leaks none") {
   empty_cache();
   CHECK(memory_stats().bytes_cached == 0);
 }
+
+TEST_CASE("the common reductions are methods too") {
+  const Tensor x = tensor({1.0, 5.0, 3.0, -1.0}).reshape({2, 2});
+  check_equal(x.sum(0), tensor({4.0, 4.0}));
+  check_equal(x.argmax(1), tensor({1, 0}));
+  CHECK(x.mean().item() == 2);
+  CHECK(x.max().item() == 5);
+  CHECK(x.min().item() == -1);
+}
