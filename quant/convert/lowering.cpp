@@ -125,7 +125,13 @@ std::optional<int> Lowering::round_sums_to(const TargetGrid& grid, int value) {
     const Tensor reversed = fold_into(sums->map, graph_, *op);
     for (auto& pool : pools) pool.second = logical_xor(pool.second, reversed);
   }
-  int result = sums->emit(sums->map, grid ? *grid : fine_grid(sums->map.reach()));
+  int result = 0;
+  try {
+    result = sums->emit(sums->map, grid ? *grid : fine_grid(sums->map.reach()));
+  } catch (Error& error) {
+    error.locate(builder.name.empty() ? "the model" : builder.name);
+    throw;
+  }
   for (const auto& [op, reversed] : pools) result = lower_max_pool(*op, result, reversed);
   return result;
 }

@@ -193,6 +193,69 @@ TEST_CASE("a hook that replaces an output is honoured by evaluation and conversi
   check_close(y, model(x), 0, 5e-3);
 }
 
+TEST_CASE("a replacing hook from before prepare gets a quantizer after it") {
+  auto model = small_cnn();
+  model.get_submodule("6").register_forward_hook(
+      [](nn::Call& call) { call.output = call.output * 0; });
+  prepare_on(model, images());
+  check_close(agreed(model, images(1))[0], model[7].as<nn::Linear>()->bias);
+}
+
+TEST_CASE("a model may have several inputs, and be converted for other sizes") {
+  struct Pair : nn::Module {
+    nn::Child<nn::Embedding> words = register_module("words", nn::Embedding(9, 4));
+    nn::Parameter mix = register_parameter("mix", randn({4, 3}));
+    Tensor forward_many(const std::vector<Tensor>& x) override {
+      return matmul(words(x[0]) + x[1], mix);
+    }
+  } model;
+  const Example short_ones{randint(0, 9, {8, 2}), randn({8, 2, 4})};
+  const Example long_ones{randint(0, 9, {70, 5}), randn({70, 5, 4})};
+  prepare(model, short_ones);
+  model.call(short_ones);
+  const IntegerModel integer = convert(model, {.example = long_ones});
+  check_equal(integer.run(long_ones), model.eval().call(long_ones));
+  CHECK_THROWS_WITH(integer(long_ones[0]), mentions("expected 2"));
+  CHECK_THROWS_WITH(integer(long_ones[0] + 9, long_ones[1]),
+                    mentions("words") && mentions("0 to 8"));
+}
+
+TEST_CASE("unusual uses of one tensor convert, and keep their meaning") {
+  const std::vector<std::function<Tensor(const Tensor&)>> functions{
+      [](const Tensor& x) { return x * x + x; },
+      [](const Tensor& x) { return relu(x) + x.flatten(1).reshape(x.shape()); },
+      [](const Tensor& x) { return where(x > 0, x, 0.1 * x); },
+      [](const Tensor& x) { return layer_norm(x * 0, {4}); },
+      [](const Tensor& x) { return -max_pool1d(-x, 3, {.stride = 1, .padding = 1}); },
+      [](const Tensor& x) {
+        return relu(cat({x, -x, tanh(x)}, -2)) * 2;
+      },
+      [](const Tensor& x) { return x.select(1, -1) + x.select(1, 0); },
+      [](const Tensor& x) { return x - mean(x, -1, true); },
+      [](const Tensor& x) { return x.unsqueeze(1) * x.unsqueeze(2); },
+      [](const Tensor& x) {
+        return pad(x + 1, {0, 0, 1, 1});
+      },
+      [](const Tensor& x) { return clamp(x, 0.5, -0.5); }};
+  for (size_t i = 0; i < functions.size(); ++i) {
+    INFO("function " << i);
+    manual_seed(i);
+    auto model = around(functions[i]);
+    const Tensor x = randn({5, 3, 4});
+    const Tensor expected = model(x);
+    prepare_on(model, x);
+    check_close(agreed(model, x), expected, 0, 0.05);
+    check_equal(agreed(model, x.narrow(0, 0, 1)), model(x).narrow(0, 0, 1));
+  }
+}
+
+TEST_CASE("a diverged bias is refused by path") {
+  auto model = small_cnn();
+  prepare_on(model, images());
+  model[7].as<nn::Linear>()->bias->detach().fill_(NAN);
+  CHECK_THROWS_WITH(convert(model), mentions("7") && mentions("diverged"));
+}
+
 TEST_CASE("grids with no integer form are refused by path, or kept in float") {
   const QuantizerFactory float_zero = [](const Target&) -> nn::Child<Quantizer> {
     return FakeQuantize(MinMaxObserver({.scheme = Scheme::float_zero_point}));

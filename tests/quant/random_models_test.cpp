@@ -27,12 +27,15 @@ void simulate(nn::Sequential& model, const Tensor& x, double output_step) {
         [&](nn::Call& call) { results[entry.path] = call.output; });
     twin.get_submodule(entry.path).register_forward_hook([&](nn::Call& call) {
       const Unobserved unobserved;
-      call.output = results.at(entry.path).to(float64);
+      const quant::Grid grid = quant::as_used(entry.quantizer->grid());
+      Shape channels = Shape::filled(call.output.dim(), 1);
+      channels[grid.granularity.axis.value_or(0)] = grid.scale.numel();
+      const Tensor step = grid.scale.to(float64).reshape(channels);
+      // A code times its scale is not exact in float32, and batch norms can magnify that.
+      call.output = round(results.at(entry.path) / step) * step;
       ++checked;
       if (entry.weight.master().defined()) return;
       INFO(entry.path);
-      const quant::Grid grid = quant::as_used(entry.quantizer->grid());
-      const double step = grid.scale.item();
       const double zero = grid.zero_point.item();
       // Rounding costs half a step, which leaves the integer arithmetic a twentieth.
       check_close(call.output / step,
