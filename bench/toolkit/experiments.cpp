@@ -28,14 +28,14 @@ void undo_spread(const nn::Child<nn::Module>& layer, const Tensor& spread) {
 }
 
 void compare_equalization(const char* name, nn::Sequential& model, const Tensor& spread,
-                          const Shape& shape, quant::Placement placement) {
+                          const Shape& shape) {
   const NoGrad no_grad;
   const Tensor calibration = randn(shape) * spread;
   const Tensor x = randn(shape) * spread;
   const Tensor exact = model.eval()(x);
   const auto error = [&] {
     auto quantized = nn::clone(model);
-    quant::prepare(quantized, calibration, {.placement = placement});
+    quant::prepare(quantized, calibration);
     quant::calibrate(quantized, calibration);
     return 100 * (norm(quantized(x) - exact) / norm(exact)).item();
   };
@@ -93,18 +93,13 @@ void compare_equalization() {
   const Tensor spread = pow(10, linspace(-1, 1, 32));  // Channels differ up to a hundredfold.
   auto mlp = nn::sequential(nn::Linear(32, 64), nn::ReLU(), nn::Linear(64, 10));
   undo_spread(mlp[0], spread);
-  auto copy = nn::clone(mlp);
-  compare_equalization("MLP, input, product_inputs", copy, spread, {1024, 32},
-                       quant::Placement::product_inputs);
-  compare_equalization("MLP, input, all integer", mlp, spread, {1024, 32},
-                       quant::Placement::automatic);
+  compare_equalization("MLP, input features", mlp, spread, {1024, 32});
 
   auto cnn = nn::sequential(nn::Conv2d(1, 32, 3), nn::BatchNorm2d(32), nn::ReLU(), nn::MaxPool2d(2),
                             nn::Conv2d(32, 10, 3));
   cnn[1]->parameters()[0].detach() *= spread;
   undo_spread(cnn[4], spread.reshape({32, 1, 1}));
-  compare_equalization("CNN, hidden channels", cnn, ones({}), {256, 1, 16, 16},
-                       quant::Placement::automatic);
+  compare_equalization("CNN, hidden channels", cnn, ones({}), {256, 1, 16, 16});
 }
 
 }  // namespace bench

@@ -26,7 +26,7 @@ Tensor Evaluation::intercept(const OpCall& call, Tensor result) {
     if (!codes) return result;
     const integer::Layer& layer = *lowering_.builder.program.producer(*codes);
     if (std::holds_alternative<integer::Quantize>(layer.operation))
-      computed_[layer.inputs[0]] = call.inputs[0];
+      computed_.try_emplace(layer.inputs[0], call.inputs[0]);
   }
   return replace(result, value, *codes);
 }

@@ -55,9 +55,17 @@ std::optional<int> Lowering::lower_quantizer(const Graph::Op& op) {
                      grid.zero_point.item<int32_t>() - grid.range.min,
                      grid.range.max - grid.range.min};
   if (const auto rounded = round_to(target, op.inputs[0])) return rounded;
-  const int floats = floats_of(op.inputs[0]);
+  const Graph::Op* source = graph_.producer(op.inputs[0]);
+  const bool scaled = source != nullptr && scales_model_input(graph_, *source);
+  const int floats = floats_of((scaled ? *source : op).inputs[0]);
+  Quantize quantize;
+  if (scaled) {
+    quantize.factor = graph_.constant(source->inputs[1]).clone();
+    while (quantize.factor->dim() < builder[floats].shape.size())
+      quantize.factor = quantize.factor->unsqueeze(0);
+  }
   builder.name = op.path;
-  return builder.add(Quantize{}, {floats}, target, builder[floats].shape, builder[floats].order);
+  return builder.add(quantize, {floats}, target, builder[floats].shape, builder[floats].order);
 }
 
 std::optional<int> Lowering::output_codes_of(int value) {

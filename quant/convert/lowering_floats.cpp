@@ -23,6 +23,10 @@ bool is_taken_from_codes(const Graph& graph, const Graph::Op* op) {
   return quantizes(source) || is_taken_from_codes(graph, source);
 }
 
+/// A constant may be expanded over the batch, as a class token is, so it is stored as it was
+/// before.
+bool is_expanded(const Graph::Op* op) { return op != nullptr && op->name == "expand"; }
+
 }  // namespace
 
 Grid Lowering::recorded_grid(const Graph::Op& op) const {
@@ -66,7 +70,7 @@ int Lowering::floats_of(int value) {
     const Grid grid = recorded_grid(*op);
     result =
         add_float_layer(Constant{quantize(graph_.constant(op->inputs[0]), grid), grid}, {}, value);
-  } else if (!graph_.varies(value) && !is_taken_from_codes(graph_, op)) {
+  } else if (!graph_.varies(value) && !is_taken_from_codes(graph_, op) && !is_expanded(op)) {
     result = add_float_layer(Constant{graph_.constant(value).detach().clone(), {}}, {}, value);
   } else if (const auto codes = quantizes(op) ? codes_of(value) : std::nullopt) {
     result = dequantized(*codes, value);

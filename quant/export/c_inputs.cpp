@@ -88,6 +88,16 @@ Input::Input(const integer::Program& program, size_t position, CInput form)
         form_.kind != CInput::codes || !grid_ ||
             (grid_->scale == grid.scale && grid_->zero == grid.zero && grid_->top == grid.top),
         ValueError, "export_c: {} is quantized to several grids; give it as pixels or pcm", name);
+    const auto& factor = std::get<integer::Quantize>(layer.operation).factor;
+    STEPGRAD_CHECK(
+        !grid_ || (!factor && !factor_.defined()), ValueError,
+        "export_c: {} is equalized and also quantized in another way; equalize with fold_only",
+        name);
+    STEPGRAD_CHECK(!factor || form_.kind == CInput::codes || factor->numel() == 1 ||
+                       factor->numel() == factor->size(1),
+                   ValueError,
+                   "export_c: {} is equalized along another axis than 1; give it as codes", name);
+    factor_ = factor.value_or(Tensor());
     grid_ = grid;
   }
 }
@@ -109,6 +119,10 @@ std::string Input::describe(const std::string& macro_prefix) const {
         "codes from 0 to MAX.\n * The model sees (code - ZERO) * SCALE_MANTISSA * "
         "2^SCALE_EXPONENT, a scale of {}",
         grid_->scale);
+    if (factor_.defined()) {
+      meaning += fmt::format(",\n * as its input times these factors, of shape {}: {}",
+                             to_string(factor_.shape()), listed(factor_.to_vector<double>()));
+    }
     macros = fmt::format("#define {0}_MAX {1}\n#define {0}_ZERO {2}\n{3}", macro, grid_->top,
                          grid_->zero, scale_macros(macro, grid_->scale));
   } else {
@@ -116,6 +130,7 @@ std::string Input::describe(const std::string& macro_prefix) const {
     std::string seen = pixels ? "pixel / 255" : "(sample + 0.5) / 32767.5";
     if (!form_.mean.empty()) seen = fmt::format("({} - {})", seen, listed(form_.mean));
     if (!form_.std.empty()) seen = fmt::format("{} / {}", seen, listed(form_.std));
+    if (factor_.defined()) seen += " times its equalization factor";
     meaning = fmt::format("raw {}.\n * The model sees {}, on a grid from {:.4g} to {:.4g}",
                           pixels ? "pixels" : "samples", seen,
                           static_cast<float>(-grid_->zero) * grid_->scale,
@@ -135,8 +150,11 @@ Tensor Input::random_example(Generator& generator) const {
 
 Tensor Input::to_model(const Tensor& samples) const {
   if (form_.kind == CInput::indices) return samples.to(model_dtype_);
-  if (form_.kind == CInput::codes)
-    return grid_ ? (samples.to(float32) - grid_->zero) * grid_->scale : samples.to(float32);
+  if (form_.kind == CInput::codes) {
+    const Tensor x =
+        grid_ ? (samples.to(float32) - grid_->zero) * grid_->scale : samples.to(float32);
+    return factor_.defined() ? x / factor_ : x;
+  }
   Tensor x =
       form_.kind == CInput::pcm ? nn::pcm_to_float(samples) : nn::convert_image_dtype(samples);
   if (!form_.mean.empty()) x = x - by_channel(form_.mean, x.dim());
@@ -147,7 +165,8 @@ Tensor Input::to_model(const Tensor& samples) const {
 // The library itself converts every possible sample, so the C cannot round differently.
 Tensor Input::code_table(const Value& grid) const {
   const Tensor samples = arange(iinfo(dtype()).min, iinfo(dtype()).max + 1).to(dtype());
-  const Tensor floats = to_model(samples.reshape({1, 1, -1}))[0];
+  Tensor floats = to_model(samples.reshape({1, 1, -1}))[0];
+  if (factor_.defined()) floats = floats * factor_.reshape({-1, 1});
   Value table = grid;
   table.shape = floats.shape();
   table.order = {0, 1};

@@ -34,7 +34,8 @@ class Input {
   CInput form_;
   DType model_dtype_;
   std::optional<integer::Value> grid_;  ///< None if the model never quantizes it.
-  int64_t rows_ = INT32_MAX;            ///< Of the smallest embedding that it indexes.
+  Tensor factor_;  ///< What an equalized model multiplies it by before rounding, if anything.
+  int64_t rows_ = INT32_MAX;  ///< Of the smallest embedding that it indexes.
 };
 
 /// `#define`s for a scale as an integer times a power of two.

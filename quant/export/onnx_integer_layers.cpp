@@ -250,7 +250,8 @@ struct LayerWriter {
     return rounded(w.node("Concat", parts, {{"axis", op.axis}}));
   }
 
-  Name operator()(const Quantize& /*op*/) const {
+  Name operator()(const Quantize& op) const {
+    if (op.factor) return rounded(w.fence(w.node("Mul", {x(), w.constant(*op.factor)}), output));
     const bool is_plain = output.top == UINT8_MAX && w.program.producer(layer.inputs[0]) == nullptr;
     return rounded(is_plain ? x() : w.fence(x(), output));
   }

@@ -85,6 +85,12 @@ bool is_pointwise(const Graph& graph, const Graph::Op& op) {
          });
 }
 
+bool scales_model_input(const Graph& graph, const Graph::Op& op) {
+  return op.name == "mul" && op.site.starts_with("hook_") && graph.varies(op.inputs[0]) &&
+         graph.producer(op.inputs[0]) == nullptr && role_of(graph, op) == Role::affine &&
+         graph.values[op.inputs[1]].dtype == float32;
+}
+
 std::pair<double, double> clamp_bounds(const Graph::Op& op) {
   if (op.name == "relu") return {0, std::numeric_limits<double>::infinity()};
   const double high = op.attributes.real("max");

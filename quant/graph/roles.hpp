@@ -32,6 +32,10 @@ std::vector<int> varying_inputs(const Graph& graph, const Graph::Op& op);
 /// Whether `op` gives each element the same function of the same elements of its varying inputs.
 bool is_pointwise(const Graph& graph, const Graph::Op& op);
 
+/// Whether `op` is a hook's multiplication of the model's own input by constants, as equalization
+/// adds. Its point is to come before any rounding, so it becomes part of quantizing that input.
+bool scales_model_input(const Graph& graph, const Graph::Op& op);
+
 /// The bounds of a clamp.
 std::pair<double, double> clamp_bounds(const Graph::Op& op);
 

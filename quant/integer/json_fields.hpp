@@ -59,12 +59,13 @@ inline auto fields(Permute& x) { return std::tie(x.dims); }
 inline auto fields(Slice& x) { return std::tie(x.axis, x.start, x.step); }
 inline auto fields(Pad& x) { return std::tie(x.before); }
 inline auto fields(Concat& x) { return std::tie(x.axis); }
+inline auto fields(Quantize& x) { return std::tie(x.factor); }
 inline auto fields(Constant& x) {
   return std::tuple_cat(std::tie(x.grid), std::tuple(PackedConstant{x}));
 }
 inline auto fields(FloatOp& x) { return std::tie(x.name, x.attributes); }
 
-/// Reshape, Expand, Quantize and Dequantize.
+/// Reshape, Expand and Dequantize.
 template <class T>
 requires std::is_empty_v<T> std::tuple<> fields(T& /*x*/) { return {}; }
 

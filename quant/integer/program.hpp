@@ -128,7 +128,10 @@ struct Concat {
 // The boundary to floats, and float parts.
 
 /// From float32, as `quant::quantize` does it.
-struct Quantize {};
+struct Quantize {
+  /// Multiplies the floats first, as equalization asks. It broadcasts to them, at their rank.
+  std::optional<Tensor> factor{};
+};
 struct Dequantize {};
 /// With a grid, `tensor` holds codes as `quant::quantize` gives them.
 struct Constant {

@@ -1,6 +1,7 @@
 // The layers that do no integer arithmetic: moves, the boundary to floats, and float parts.
 #include <algorithm>
 #include <limits>
+#include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/tensor/copy.hpp>
@@ -60,12 +61,12 @@ Step make_step(const Concat& op, const Ports& ports) {
   };
 }
 
-Step make_step(const Quantize& /*op*/, const Ports& ports) {
+Step make_step(const Quantize& op, const Ports& ports) {
   const Value& to = ports.output;
   const Rounding rounding{to.scale, 1 / to.scale, 0, static_cast<float>(-to.zero),
                           static_cast<float>(to.top - to.zero)};
-  return [rounding, order = to.order](Inputs x, int64_t /*batch*/) {
-    const Tensor values = densified(x[0]);
+  return [op, rounding, order = to.order](Inputs x, int64_t /*batch*/) {
+    const Tensor values = densified(op.factor ? x[0] * *op.factor : x[0]);
     const Tensor bytes = empty_like(values, uint8);
     constexpr float infinity = std::numeric_limits<float>::infinity();
     const bool any_nan = kernels<RoundingKernels>().to_bytes(

@@ -215,7 +215,14 @@ void check(const Concat& op, const Ports& ports) {
   expect(length == ports.output.shape[op.axis], "parts that fill the output");
 }
 
-void check(const Quantize& /*op*/, const Ports& ports) {
+void check(const Quantize& op, const Ports& ports) {
+  if (op.factor) {
+    const Shape& shape = ports.output.shape;
+    expect(op.factor->defined() && op.factor->dtype() == float32 &&
+               op.factor->dim() == shape.size() &&
+               broadcast_shapes("quantize", op.factor->shape(), shape) == shape,
+           "float32 factors that broadcast to the input");
+  }
   expect(only_input(ports).dtype == float32 && is_bytes(ports.output),
          "float32 in, uint8 codes out");
   expect_shape(ports.output, ports.inputs[0].shape);

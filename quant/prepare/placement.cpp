@@ -40,6 +40,7 @@ class Placer {
     State& state = states_[op.output];
     inherit(state, op, role, inputs);
 
+    if (scales_model_input(graph_, op) && !is_shared(inputs[0])) return;
     if (role == Role::product) {
       float_part_feeds_product |= first.from_float;
       require_codes(inputs[0], index);

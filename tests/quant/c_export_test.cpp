@@ -166,6 +166,16 @@ TEST_CASE("every pixel and every int16 sample gets the code that the library giv
   add("stereo", {CInput::pcm, {0.1}, {0.3, 2}}, stereo,
       (nn::pcm_to_float(stereo) - 0.1) / tensor({0.3, 2.0}).reshape({2, 1}), 5);
 
+  nn::Conv1d mixer(3, 2, 1);
+  const Tensor colors = (nn::convert_image_dtype(bytes) - mean) / std;
+  quant::equalize(mixer, colors);
+  const auto equalized = converted(mixer, colors, {});
+  trial.add("equalized", equalized,
+            {.inputs = {{CInput::pixels, {0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}}}}, {bytes},
+            equalized(colors));
+  trial.add("equalized_codes", equalized, {.inputs = {CInput::codes}},
+            {equalized.capture({colors})[equalized.program().layers[0].output]}, equalized(colors));
+
   const auto model = small_model();
   const Tensor x = randn({5, 4});
   trial.add("coded", model, {.inputs = {CInput::codes}},

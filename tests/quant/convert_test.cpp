@@ -374,3 +374,13 @@ TEST_CASE("any weight quantizer that ends in fake_quantize converts") {
   CHECK(max(raised).item() == 1);
   agreed(model, images());
 }
+
+TEST_CASE("a constant expanded over the batch, like a class token, is kept as a float part") {
+  const Tensor token = randn({1, 1, 4});
+  auto model = around([token](const Tensor& x) {
+    return cat({token.expand({x.size(0), 1, 4}), x}, 1);
+  });
+  prepare_on(model, randn({4, 3, 4}));
+  const Tensor x = randn({7, 3, 4});
+  check_equal(convert(model, {.allow_float = true})(x), model.eval()(x));
+}

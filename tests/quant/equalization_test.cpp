@@ -2,6 +2,7 @@
 #include <stepgrad/quant.hpp>
 
 #include "support/fixture.hpp"
+#include "support/scratch.hpp"
 
 using namespace stepgrad;
 using namespace stepgrad::testing;
@@ -128,6 +129,27 @@ TEST_CASE("equalization cuts the quantized error of badly scaled channels fourfo
     quant::prepare(quantized, x);
     quant::calibrate(quantized, x);
     return norm(quantized.eval()(x) - model(x)).item();
+  };
+  const double before = error();
+  quant::equalize(model, x);
+  CHECK(error() < before / 4);
+}
+
+TEST_CASE("a model's own input is equalized before it is rounded, and the model is all integer") {
+  manual_seed(0);
+  auto model = nn::sequential(nn::Linear(16, 32), nn::ReLU(), nn::Linear(32, 4));
+  const Tensor spread = pow(10, linspace(-1, 1, 16));
+  model[0].as<nn::Linear>()->weight->detach() /= spread;
+  const Tensor x = randn({512, 16}) * spread;
+  const auto error = [&] {
+    auto quantized = nn::clone(model);
+    quant::prepare(quantized, x);
+    quant::calibrate(quantized, x);
+    const Scratch folder;
+    quant::convert(quantized).save(folder.path("model"));
+    const Tensor y = quant::IntegerModel::load(folder.path("model"))(x);
+    check_equal(quantized.eval()(x), y);
+    return norm(y - model(x)).item();
   };
   const double before = error();
   quant::equalize(model, x);

@@ -192,6 +192,12 @@ const std::map<std::string, OnnxCase (*)()>& onnx_cases() {
          return with_noise(nn::sequential(nn::Linear(6, 9), nn::Linear(9, 3)), {6},
                            {.weight_bits = 3, .activation_bits = 3, .input_bits = 5});
        }},
+      {"equalized_input",
+       [] {
+         auto model = nn::sequential(nn::Linear(3, 9), nn::Linear(9, 3));
+         quant::equalize(model, randn({16, 3}));
+         return with_noise(std::move(model), {3});
+       }},
       {"negatives_through_reshape",
        [] {
          return with_noise(then_linear(nn::sequential(nn::Conv1d(2, 3, 2)), 12), {2, 5});
