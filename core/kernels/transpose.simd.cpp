@@ -36,18 +36,27 @@ STEPGRAD_INLINE void transpose_tile(T* to, int64_t to_stride, const T* from, int
 }
 
 template <class T>
+STEPGRAD_INLINE void copy_line(T* to, int64_t to_step, const T* from, int64_t from_step,
+                               int64_t length) {
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < length; ++i)
+    __builtin_memcpy(to + i * to_step, from + i * from_step, sizeof(T));
+}
+
+template <class T>
 void transpose(void* destination, int64_t to_stride, const void* source, int64_t from_stride,
                int64_t rows, int64_t columns) {
   constexpr int n = 16 / sizeof(T);
   auto* to = static_cast<T*>(destination);
   const auto* from = static_cast<const T*>(source);
-  if (rows < n || columns < n) {
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t column = 0; column < columns; ++column) {
-        __builtin_memcpy(to + column * to_stride + row, from + row * from_stride + column,
-                         sizeof(T));
-      }
-    }
+  if (rows < n) {  // As for an image's 3 channels. The long side makes the inner loop.
+    for (int64_t i = 0; i < rows; ++i)
+      copy_line(to + i, to_stride, from + i * from_stride, 1, columns);
+    return;
+  }
+  if (columns < n) {
+    for (int64_t j = 0; j < columns; ++j)
+      copy_line(to + j * to_stride, 1, from + j, from_stride, rows);
     return;
   }
   // A band of rows fills whole cache lines of the destination. The last tiles overlap earlier ones.
