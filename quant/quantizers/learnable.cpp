@@ -82,9 +82,12 @@ void LearnableFakeQuantize::adapt(const Tensor& x) {
                  to_string(x.shape()), needed, options_.channels);
   observer->observe(x);
   assign(observer->calculate_qparams());
-  // Zeros, as from a layer that starts at 0, say nothing of the scale: the warm-up waits.
+  // The warm-up waits while quantization is off, as no gradient would keep the scale up with the
+  // data. It also waits out zeros, as from a layer that starts at 0, which say nothing of the
+  // scale.
   const auto left = warmup_left_->item<int64_t>();
-  if (left > 0 && all(logical_and(observer->min_val == 0, observer->max_val == 0)).item<bool>())
+  if (left > 0 && (!fake_quant_enabled() ||
+                   all(logical_and(observer->min_val == 0, observer->max_val == 0)).item<bool>()))
     return observer->reset();
   if (left > 0) warmup_left_->fill_(left - 1);
   if (left == 1) enable_param_learning();

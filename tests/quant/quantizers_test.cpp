@@ -209,3 +209,15 @@ TEST_CASE("a learned grid does not start from a tensor of zeros") {
   check_close(quantizer(x), x, 0, 0.01);
   CHECK(quantizer.is_learning());
 }
+
+TEST_CASE("a learned grid follows the data for as long as quantization is off") {
+  LearnableFakeQuantize quantizer(MinMaxObserver({.quant_max = 15}));
+  quantizer.enable_fake_quant(false);
+  for (const double largest : {1.5, 150.0, 30.0}) quantizer(tensor({0.0, largest}));
+  CHECK(quantizer.grid().scale.item() == 2);
+  CHECK_FALSE(quantizer.is_learning());
+  quantizer.enable_fake_quant(true);
+  quantizer(tensor({0.0, 15.0}));
+  CHECK(quantizer.grid().scale.item() == 1);
+  CHECK(quantizer.is_learning());
+}
