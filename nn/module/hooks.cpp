@@ -78,6 +78,9 @@ std::string Call::path() const {
 HookHandle::HookHandle(const std::shared_ptr<HookList>& list, bool before_forward, Hook hook,
                        bool prepend)
     : list_(list), id_(++last_hook_id) {
+  STEPGRAD_CHECK(
+      list, Error,
+      "cannot add a hook: the module was moved away; share it through nn::Child instead");
   STEPGRAD_CHECK(hook, ValueError, "got an empty hook, expected a function");
   list->entries.insert(prepend ? list->entries.begin() : list->entries.end(),
                        {id_, before_forward, std::make_shared<Hook>(std::move(hook))});
@@ -97,6 +100,8 @@ HookHandle Module::register_forward_pre_hook(Hook hook, bool prepend) {
 HookHandle Module::register_forward_hook(Hook hook, bool prepend) {
   return {hooks_, false, std::move(hook), prepend};
 }
-void Module::remove_hook(const HookHandle& handle) { handle.remove_from(*hooks_); }
+void Module::remove_hook(const HookHandle& handle) {
+  if (hooks_) handle.remove_from(*hooks_);
+}
 
 }  // namespace stepgrad::nn

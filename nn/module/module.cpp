@@ -47,6 +47,8 @@ Module::Module(const Module& other)
       buffers_(other.buffers_),
       children_(other.children_),
       training_(other.training_) {
+  STEPGRAD_CHECK(other.hooks_, Error,
+                 "clone: the module was moved away; clone it before std::move");
   for (const auto& entry : other.hooks_->entries) {
     hooks_->entries.push_back(
         {entry.id, entry.before_forward, std::make_shared<Hook>(*entry.hook)});

@@ -24,10 +24,11 @@ IncompatibleKeys load_state_file(const std::string& path, StateKind kind, Archiv
   TensorFile file = load_safetensors(path, {.require_checksum = kind == StateKind::checkpoint});
   const std::string& found =
       file.metadata.emplace(kind_key, name_of(StateKind::model)).first->second;
-  STEPGRAD_CHECK(found == name_of(kind), FileError,
-                 "cannot load '{}': it is a {:.40}, expected a {}; nn::load reads what nn::save "
-                 "wrote, and nn::Checkpoint reads checkpoints",
-                 path, found, name_of(kind));
+  STEPGRAD_CHECK(
+      found == name_of(kind), FileError,
+      "cannot load '{}': its kind is {:.40}, expected a {}; nn::load reads what nn::save "
+      "wrote, and nn::Checkpoint reads checkpoints",
+      path, found, name_of(kind));
   const std::string& found_version = file.metadata.emplace(version_key, version).first->second;
   STEPGRAD_CHECK(found_version == version, FileError,
                  "cannot load '{}': it has format version {:.40}, and this stepgrad reads version "

@@ -185,6 +185,11 @@ QuantizedState UniformQuantizer::get_quantized_state(bool packed) const {
   QuantizedState state;
   nn::StateDict buffers = nn::state_dict(*model_);
   for (const Entry& entry : entries_) {
+    const bool present = buffers.contains(entry.name);
+    STEPGRAD_CHECK(present || entry.repeated, Error,
+                   "get_quantized_state: the model no longer has {}; make the UniformQuantizer "
+                   "after moving or changing the model",
+                   entry.name);
     buffers.erase(entry.name);
     if (!counts(entry)) continue;
     naming_errors(entry.name, [&] {

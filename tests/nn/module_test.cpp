@@ -190,4 +190,6 @@ TEST_CASE("misusing a module is an error that says what to do") {
   Gain moved;
   const auto owner = nn::sequential(std::move(moved));
   CHECK_THROWS_WITH(moved(ones({2})), mentions("moved"));  // NOLINT(bugprone-use-after-move)
+  CHECK_THROWS_WITH(nn::clone(moved), mentions("moved"));
+  CHECK_THROWS_WITH(moved.register_forward_hook([](nn::Call& /*call*/) {}), mentions("moved"));
 }

@@ -164,3 +164,10 @@ TEST_CASE("a state that is damaged, newer or another model's changes nothing") {
   CHECK_THROWS_WITH(restore_with("range/0.weight", tensor({0.0, NAN})), mentions("range"));
   check_equal(weight_of(target, 3), before);
 }
+
+TEST_CASE("a model that was moved away gives no state that lacks its buffers") {
+  auto model = nn::sequential(nn::Linear(4, 4), nn::BatchNorm1d(4));
+  const quant::UniformQuantizer quantizer(model, {.min_size = 0});
+  const auto owner = std::move(model);
+  CHECK_THROWS_WITH(quantizer.get_quantized_state(), mentions("no longer has 0.weight"));
+}
