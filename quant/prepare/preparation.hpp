@@ -15,16 +15,21 @@ struct Preparation : nn::Module {
   struct ActivationQuantizer {
     SiteNamer::Site site;
     nn::Child<Quantizer> quantizer;
+    int64_t ops_of_kind;  ///< How many the site's module ran on the example.
   };
 
   std::vector<Quantized> tensors;
   std::vector<nn::Child<Quantizer>> input_quantizers;  ///< Empty handles for inputs without one.
   std::vector<ActivationQuantizer> activation_quantizers;
-  nn::Named<nn::HookHandle> hooks;  ///< By the path of the module that has each.
-  Example example;                  ///< One row of each input.
+  std::vector<std::string> float_products;  ///< Those whose weight no quantizer can reach.
+  nn::Named<nn::HookHandle> hooks;          ///< By the path of the module that has each.
+  Example example;                          ///< One row of each input.
 
   std::string extra_repr() const override { return std::to_string(tensors.size()) + " quantizers"; }
 };
+
+/// The op that a site is named for: "add" for "add" and for "add_1".
+std::string_view kind_of(std::string_view site_name);
 
 // The hooks that make a prepared model quantize.
 

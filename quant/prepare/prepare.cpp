@@ -81,7 +81,11 @@ void plan_activations(Preparation& preparation, const Graph& graph, Placement pl
     if (op == nullptr) {
       preparation.input_quantizers[value] = quantizer;
     } else {
-      preparation.activation_quantizers.push_back({{op->path, op->site}, quantizer});
+      const auto alike = [&](const Graph::Op& other) {
+        return other.path == op->path && kind_of(other.site) == kind_of(op->site);
+      };
+      const int64_t count = std::count_if(graph.ops.begin(), graph.ops.end(), alike);
+      preparation.activation_quantizers.push_back({{op->path, op->site}, quantizer, count});
     }
   }
 }
@@ -157,6 +161,7 @@ void prepare(nn::Module& model, const Example& example, const PrepareOptions& op
   const nn::Child<Preparation> preparation = Preparation();
   const std::vector<Weight> weights = find_weights(model, graph ? &*graph : nullptr);
   nn::Named<nn::Hook> hooks = plan_weights(*preparation, weights, settings);
+  if (graph) preparation->float_products = find_float_products(*graph, weights);
   if (activations) {
     plan_activations(*preparation, *graph, options.placement, settings);
   }
@@ -189,9 +194,14 @@ bool is_prepared(const nn::Module& model) { return find_preparation(model) != nu
 
 Preparation& Preparation::of(const nn::Module& model, const char* op) {
   Preparation* preparation = find_preparation(model);
-  STEPGRAD_CHECK(preparation != nullptr, Error,
-                 "{}: the model is not prepared; call quant::prepare on it first", op);
-  return *preparation;
+  if (preparation != nullptr) return *preparation;
+  model.walk([&](const std::string& path, const nn::Module& part) {
+    STEPGRAD_CHECK(!is_prepared(part), Error,
+                   "{}: the model is not prepared, only its part '{}'; pass that part, or "
+                   "unprepare it and prepare the whole model",
+                   op, path);
+  });
+  throw Error(fmt::format("{}: the model is not prepared; call quant::prepare on it first", op));
 }
 
 const std::vector<Quantized>& quantized_tensors(const nn::Module& model) {

@@ -7,7 +7,8 @@ namespace stepgrad::quant {
 std::string summary(const nn::Module& model) {
   using Row = std::array<std::string, 5>;
   std::vector<Row> rows{{"quantizer", "shape", "bits", "method", "grid"}};
-  for (const Quantized& entry : Preparation::of(model, "summary").tensors) {
+  const Preparation& preparation = Preparation::of(model, "summary");
+  for (const Quantized& entry : preparation.tensors) {
     const Quantizer& quantizer = *entry.quantizer;
     std::string shape = to_string(entry.target.shape);
     if (!entry.target.channel_axis) shape = "[batch" + shape.substr(shape.find_first_of(",]"));
@@ -24,6 +25,11 @@ std::string summary(const nn::Module& model) {
     for (size_t i = 0; i < widths.size(); ++i) table += fmt::format("{:{}}  ", row[i], widths[i]);
     table += row.back() + "\n";
   }
+  for (const std::string& product : preparation.float_products)
+    table += fmt::format(
+        "float weight in {}: it is no registered parameter, or is computed from one not named "
+        "\"...weight\"\n",
+        product);
   return table;
 }
 

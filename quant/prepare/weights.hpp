@@ -22,4 +22,8 @@ struct Weight {
 /// is a graph, any other parameter that the model multiplies by or looks up in.
 std::vector<Weight> find_weights(nn::Module& model, const Graph* graph);
 
+/// Describes the products whose weight comes from none of `weights`, and so stays in float.
+std::vector<std::string> find_float_products(const Graph& graph,
+                                             const std::vector<Weight>& weights);
+
 }  // namespace stepgrad::quant

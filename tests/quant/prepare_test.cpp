@@ -303,3 +303,58 @@ TEST_CASE("an optimizer made before prepare says that it lacks the scales") {
   sum(model(x)).backward();
   CHECK_THROWS_WITH(early.step(), mentions("fake_quant.scale"));
 }
+
+TEST_CASE("an op that only training runs may not take another's quantizer") {
+  Net noisy([](Net& m, const Inputs& x) {
+    const Tensor y = m.is_training() ? x[0] + randn_like(x[0]) : x[0];
+    return m.b(m.a(y) + y);
+  });
+  const Tensor x = randn({3, 4});
+  prepare(noisy, x);
+  CHECK_THROWS_WITH(noisy(x), mentions("2 add op(s), but 1"));
+
+  // An op of another kind, or a block that is skipped, takes nothing.
+  Net skipping([](Net& m, const Inputs& x) {
+    return m.is_training() ? m.b(nn::dropout(x[0], 0.5, true)) : two_layers(m, x);
+  });
+  prepare(skipping, x);
+  CHECK_NOTHROW(skipping(x));
+}
+
+TEST_CASE("a batch that a layer refuses for its shape moves no grid") {
+  auto model = nn::sequential(nn::Linear(4, 4), nn::BatchNorm1d(4), nn::Linear(4, 2));
+  const Tensor x = randn({8, 4});
+  prepare(model, x, {.weight_bits = 4, .activation_bits = 4, .input_bits = GENERATE(4, 8)});
+  auto twin = nn::clone(model);
+  for (int step = 0; step < 2; ++step) {
+    CHECK_THROWS_WITH(model(randn({8, 5}) * 100), mentions("[8, 5]"));
+    CHECK_THROWS_WITH(model(randn({1, 4}) * 100), mentions("larger batch"));
+    check_equal(model(x), twin(x));
+  }
+}
+
+TEST_CASE("a model with a prepared part is told from one that is not prepared") {
+  auto model = nn::sequential(nn::ReLU(), Net(two_layers));
+  prepare(*model[1], randn({3, 4}));
+  CHECK_THROWS_WITH(convert(model), mentions("only its part '1'"));
+}
+
+TEST_CASE("summary names the products whose weight stays in float") {
+  const auto body = [unregistered = randn({4, 4})](Net& m, const Inputs& x) {
+    return linear(linear(m.a(x[0]), *m.own * 2), unregistered);
+  };
+  Net model(body);
+  prepare(model, randn({3, 4}));
+  CHECK_THAT(summary(model), mentions("float weight in the model (linear)") &&
+                                 mentions("float weight in the model (linear_1)") &&
+                                 !mentions("float weight in a"));
+}
+
+TEST_CASE("a child's weight is quantized when its parent masks it and never calls the child") {
+  Net model([](Net& m, const Inputs& x) {
+    return linear(x[0], *m.a->weight * tril(ones({4, 4})));
+  });
+  prepare(model, eye(4), {.weight_bits = 2, .activation_bits = unquantized});
+  const Tensor output = model(eye(4));
+  check_close(output.t(), tril(quantizer_at(model, "a.weight")(model.a->weight)));
+}
