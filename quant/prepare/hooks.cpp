@@ -17,13 +17,9 @@ class ActivationInterceptor : public Interceptor {
         counts_(preparation.activation_quantizers.size()) {}
 
   Tensor intercept(const OpCall& call, Tensor result) override {
-    const SiteNamer::Site site = sites_.next(call.name);
-    for (size_t i = 0; i < counts_.size(); ++i) {
-      const auto& activation = preparation_.activation_quantizers[i];
-      if (activation.site.path != site.path || kind_of(activation.site.name) != kind_of(site.name))
-        continue;
-      ++counts_[i];
-      if (activation.site == site) result = activation.quantizer(result);
+    const SiteNamer::Site site = counted(sites_.next(call.name));
+    for (const auto& activation : preparation_.activation_quantizers) {
+      if (activation.site == site) return activation.quantizer(result);
     }
     return result;
   }
@@ -44,6 +40,14 @@ class ActivationInterceptor : public Interceptor {
   }
 
  private:
+  SiteNamer::Site counted(SiteNamer::Site site) {
+    for (size_t i = 0; i < counts_.size(); ++i) {
+      const SiteNamer::Site& known = preparation_.activation_quantizers[i].site;
+      if (known.path == site.path && kind_of(known.name) == kind_of(site.name)) ++counts_[i];
+    }
+    return site;
+  }
+
   SiteNamer sites_;
   const Preparation& preparation_;
   std::vector<int64_t> counts_;  ///< For each activation quantizer, the ops of its kind so far.
