@@ -15,17 +15,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 X86_KERNEL_FLAGS = ["-mavx2", "-mfma", "-DSTEPGRAD_ISA_AVX2"]
-# clang-tidy refuses to run with no check at all.
-PARSE_ONLY = ["--checks=-*,misc-misplaced-const", "--warnings-as-errors=-*"]
 
 
 def is_kernel(source: Path) -> bool:
     return source.name.endswith(".simd.cpp")
 
 
-def run_tidy(
-    sources: list[Path], build: Path, options: list[str]
-) -> subprocess.CompletedProcess[str]:
+def run_tidy(sources: list[Path], build: Path) -> subprocess.CompletedProcess[str]:
     flags = [
         "-std=c++20",
         "-fopenmp",
@@ -38,16 +34,16 @@ def run_tidy(
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
         joined.writelines(f'#include "{source.resolve()}"\n' for source in sources)
         joined.flush()
-        command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", *options]
+        command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy"]
         return subprocess.run([*command, joined.name, "--", *flags], capture_output=True, text=True)
 
 
 def check(sources: list[Path], build: Path) -> bool:
-    if len(sources) > 1 and run_tidy(sources, build, PARSE_ONLY).returncode != 0:
+    result = run_tidy(sources, build)
+    if len(sources) > 1 and "[clang-diagnostic-error]" in result.stdout:
         half = len(sources) // 2
         results = [check(part, build) for part in (sources[:half], sources[half:])]
         return all(results)
-    result = run_tidy(sources, build, [])
     report = "" if result.returncode == 0 else result.stdout + result.stderr
     print(f"clang-tidy {sources[0].parent}: {len(sources)} files\n{report}", end="", flush=True)
     return result.returncode == 0
