@@ -20,7 +20,7 @@ PendingPass::PendingPass(Pending pending, int64_t row_length, int64_t span_lengt
   spans_ = size == 0 ? 0 : size / row_length * ceil_div(row_length, span_length);
 }
 
-PendingPass::PendingPass(Pending pending)
+PendingPass::PendingPass(const Pending& pending)
     : PendingPass(pending, pending.source.numel(), plain_span) {
   if (!pending_.affine.defined() || spans_ == 0) return;
   const int64_t channels = pending_.affine.size(1);

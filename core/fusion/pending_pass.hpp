@@ -10,7 +10,7 @@ namespace stepgrad {
 /// One threaded pass over a pending tensor, in spans that depend only on its shape.
 class PendingPass {
  public:
-  explicit PendingPass(Pending pending);
+  explicit PendingPass(const Pending& pending);
   /// For a plain tensor: spans of `span_length` that start afresh every `row_length` elements.
   PendingPass(Pending pending, int64_t row_length, int64_t span_length);
 

@@ -27,7 +27,7 @@ STEPGRAD_INLINE void multiply_tile(const GemmBlock<Element, Sum>& block, int64_t
   const auto add_step = [&](int64_t k) STEPGRAD_INLINE_LAMBDA {
     Batch<Sum> b[vectors];
     STEPGRAD_UNROLL for (int j = 0; j < vectors; ++j) {
-      b[j] = Dot::template load_words<Sum>(panel, k * panel_step + j * width);
+      b[j] = Dot::template load_words<Sum>(panel, k * panel_step + int64_t{j} * width);
     }
     STEPGRAD_UNROLL for (int i = 0; i < rows; ++i) {
       Sum word;
@@ -60,13 +60,13 @@ STEPGRAD_INLINE void multiply_tile(const GemmBlock<Element, Sum>& block, int64_t
     }
   };
   // Short products spend much of their time here, so the common cases have no tests left in them.
-  const bool whole = columns == vectors * width;
+  const bool whole = columns == int64_t{vectors} * width;
   if (whole && block.add_to_c) return write([](const Sum* row) { return row; }, width);
   if (whole && initial == nullptr)
     return write([](const Sum*) -> const Sum* { return nullptr; }, width);
   if (whole) return write([=](const Sum*) { return initial; }, width);
   write([=, add = block.add_to_c](const Sum* row) { return add ? row : initial; },
-        columns - (vectors - 1) * width);
+        columns - int64_t{vectors - 1} * width);
 }
 
 template <class Dot, int vectors, bool row_by_row, class Element, class Sum>
@@ -91,7 +91,7 @@ void multiply(const GemmBlock<Element, Sum>& block) {
 }
 
 template <class Dot, class Element, class Sum, bool row_by_row = false>
-constexpr GemmKernel<Element, Sum> kernel() {
+constexpr GemmKernel<Element, Sum> gemm_kernel() {
   if constexpr (Dot::exists) {
     return {multiply<Dot, tile_vectors, row_by_row>, lanes_of<Sum>,
             int64_t{tile_vectors} * lanes_of<Sum>};
@@ -104,9 +104,9 @@ constexpr GemmKernel<Element, Sum> kernel() {
 template <>
 const GemmKernels& kernels_for<GemmKernels, simd::isa>() {
   static constexpr GemmKernels family{
-      kernel<FloatDot, float, float>(),    kernel<FloatDot, double, double>(),
-      kernel<PairDot, int16_t, int32_t>(), kernel<SmallPairDot, int16_t, int32_t, true>(),
-      kernel<QuadDot, uint8_t, int32_t>(), QuadDot::sum_limit};
+      gemm_kernel<FloatDot, float, float>(),    gemm_kernel<FloatDot, double, double>(),
+      gemm_kernel<PairDot, int16_t, int32_t>(), gemm_kernel<SmallPairDot, int16_t, int32_t, true>(),
+      gemm_kernel<QuadDot, uint8_t, int32_t>(), QuadDot::sum_limit};
   return family;
 }
 

@@ -14,12 +14,13 @@ STEPGRAD_INLINE V combine(V a, V b) {
 
 template <Formula f>
 float fold_adjacent(const float* in, int64_t length) {
+  constexpr int64_t step = int64_t{2} * lanes;
   float result = in[0];
   int64_t i = 1;
-  if (length >= 2 * lanes) {
+  if (length >= step) {
     Floats even = load(in);
     Floats odd = load(in + lanes);
-    for (i = 2 * lanes; i + 2 * lanes <= length; i += 2 * lanes) {
+    for (i = step; i + step <= length; i += step) {
       even = combine<f>(even, load(in + i));
       odd = combine<f>(odd, load(in + i + lanes));
     }

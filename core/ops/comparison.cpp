@@ -72,13 +72,14 @@ Tensor isfinite(const Tensor& x) {
   return op.finish(truth("isfinite", Formula::isfinite, {x}));
 }
 
-Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false) {
+Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
   require_mask("where", condition);
-  const Tensor a = if_true.beside(if_false);
-  const Tensor b = if_false.beside(if_true);
-  Op op("where", {condition, a, b});
+  const Tensor if_true = a.beside(b);
+  const Tensor if_false = b.beside(a);
+  Op op("where", {condition, if_true, if_false});
   return op.finish(
-      compute(Formula::where, {a, b, condition}, result_type({a, b}), "where"),
+      compute(Formula::where, {if_true, if_false, condition}, result_type({if_true, if_false}),
+              "where"),
       [mask = Saved(condition), da = op.needs_grad(1), db = op.needs_grad(2)](const Tensor& grad) {
         return Gradients{
             {}, da ? where(*mask, grad, 0) : Tensor(), db ? where(*mask, 0, grad) : Tensor()};

@@ -25,10 +25,10 @@ Tensor Tensor::contiguous(MemoryFormat format) const {
   return op.finish(in_format(*this, format), unchanged);
 }
 
-Tensor Tensor::to(DType target) const {
-  if (target == dtype()) return *this;
-  Op op("to", {*this}, {{"dtype", static_cast<int64_t>(target)}});
-  return op.finish(converted(*this, target), unchanged);
+Tensor Tensor::to(DType dtype) const {
+  if (dtype == this->dtype()) return *this;
+  Op op("to", {*this}, {{"dtype", static_cast<int64_t>(dtype)}});
+  return op.finish(converted(*this, dtype), unchanged);
 }
 
 Tensor Tensor::clone() const {
@@ -36,10 +36,10 @@ Tensor Tensor::clone() const {
   return op.finish(converted(*this, dtype()), unchanged);
 }
 
-Tensor Tensor::flat_copy(DType target) const {
+Tensor Tensor::flat_copy(DType dtype) const {
   InterceptorScope::report_escape("reading its values", *this);
-  if (target == dtype() && is_contiguous()) return *this;
-  Tensor copy = empty(shape(), target);
+  if (dtype == this->dtype() && is_contiguous()) return *this;
+  Tensor copy = empty(shape(), dtype);
   copy_elements(copy, *this);
   return copy;
 }

@@ -11,7 +11,7 @@ namespace stepgrad {
 namespace {
 
 template <class T, Formula f>
-void scalar_kernel(T* out, const T* in, int64_t rows, int64_t stride, int64_t width) {
+void scalar_fold(T* out, const T* in, int64_t rows, int64_t stride, int64_t width) {
   for (int64_t i = 0; i < width; ++i) {
     T result = in[i];
     for (int64_t row = 1; row < rows; ++row) {
@@ -22,13 +22,12 @@ void scalar_kernel(T* out, const T* in, int64_t rows, int64_t stride, int64_t wi
 }
 
 template <class T>
-ReduceKernel<T> kernel_for(Fold kind) {
+ReduceKernel<T> fold_kernel_for(Fold kind) {
   if constexpr (std::is_same_v<T, float>) {
     return kernels<ReduceKernels>().of[static_cast<int>(kind)];
   } else {
-    constexpr std::array table{scalar_kernel<T, Formula::add>, scalar_kernel<T, Formula::mul>,
-                               scalar_kernel<T, Formula::maximum>,
-                               scalar_kernel<T, Formula::minimum>};
+    constexpr std::array table{scalar_fold<T, Formula::add>, scalar_fold<T, Formula::mul>,
+                               scalar_fold<T, Formula::maximum>, scalar_fold<T, Formula::minimum>};
     return table[static_cast<int>(kind)];
   }
 }
@@ -36,7 +35,7 @@ ReduceKernel<T> kernel_for(Fold kind) {
 /// One level of the tree: folds each chunk of each line, and shortens `lines` to match.
 template <class T>
 Tensor fold_chunks(Fold kind, const Tensor& x, Lines& lines) {
-  const ReduceKernel<T> kernel = kernel_for<T>(kind);
+  const ReduceKernel<T> kernel = fold_kernel_for<T>(kind);
   const int64_t length = lines.length;
   const int64_t inner = lines.inner;
   const int64_t chunk = std::min<int64_t>(length, inner == 1 ? 1024 : 128);

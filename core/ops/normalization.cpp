@@ -11,6 +11,7 @@
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/support/parallel.hpp>
 #include <stepgrad/core/tensor/copy.hpp>
+#include <stepgrad/core/tensor/per_channel.hpp>
 
 namespace stepgrad {
 namespace {
@@ -106,8 +107,7 @@ Tensor normalize_groups(const char* name, const Tensor& x, int64_t groups, const
                  name, groups, channels, to_string(x.shape()));
   check_arguments(name, x, weight, bias, {channels}, eps);
   Op op(name, {x, weight, bias}, {{"eps", eps}, {"groups", groups}});
-  Shape per_channel = Shape::filled(x.dim() - 1, 1);
-  per_channel[0] = channels;
+  const Shape per_channel = per_channel_shape(channels, x.dim() - 2);
   const auto along_channels = [&](const Tensor& p) {
     return p.defined() ? p.reshape(per_channel) : p;
   };

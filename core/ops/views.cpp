@@ -49,8 +49,8 @@ std::optional<Shape> strides_for_view(const Layout& old, const Shape& shape) {
 
 }  // namespace
 
-Tensor Tensor::reshape(const Shape& wanted) const {
-  const Shape target = resolve_shape("reshape", shape(), wanted);
+Tensor Tensor::reshape(const Shape& shape) const {
+  const Shape target = resolve_shape("reshape", this->shape(), shape);
   Op op("reshape", {*this}, {{"shape", target}});
   Tensor source = *this;
   auto strides = strides_for_view(impl().layout, target);
@@ -58,16 +58,17 @@ Tensor Tensor::reshape(const Shape& wanted) const {
     source = in_format(*this, MemoryFormat::contiguous);
     strides = strides_for_view(source.impl().layout, target);
   }
-  return op.finish(with_layout(source, {target, *strides, source.impl().layout.offset}),
-                   [from = shape()](const Tensor& grad) { return Gradients{grad.reshape(from)}; });
+  return op.finish(
+      with_layout(source, {target, *strides, source.impl().layout.offset}),
+      [from = this->shape()](const Tensor& grad) { return Gradients{grad.reshape(from)}; });
 }
 
-Tensor Tensor::view(const Shape& wanted) const {
-  STEPGRAD_CHECK(strides_for_view(impl().layout, resolve_shape("view", shape(), wanted)),
+Tensor Tensor::view(const Shape& shape) const {
+  STEPGRAD_CHECK(strides_for_view(impl().layout, resolve_shape("view", this->shape(), shape)),
                  ValueError,
                  "view: shape {} with strides {} cannot be seen as {} without a copy; use reshape",
-                 to_string(shape()), to_string(strides()), to_string(wanted));
-  return reshape(wanted);
+                 to_string(this->shape()), to_string(strides()), to_string(shape));
+  return reshape(shape);
 }
 
 Tensor Tensor::flatten(int64_t start_dim, int64_t end_dim) const {
@@ -135,18 +136,19 @@ Tensor Tensor::t() const {
   return dim() == 2 ? transpose(0, 1) : *this;
 }
 
-Tensor Tensor::expand(const Shape& wanted) const {
-  Shape target = wanted;
+Tensor Tensor::expand(const Shape& shape) const {
+  Shape target = shape;
   const int added = target.size() - dim();
   for (int axis = std::max(added, 0); axis < target.size(); ++axis) {
-    if (target[axis] == -1) target[axis] = shape()[axis - added];
+    if (target[axis] == -1) target[axis] = this->shape()[axis - added];
   }
   dense_strides(target, memory_order(target.size(), MemoryFormat::contiguous));
-  STEPGRAD_CHECK(broadcast_shapes("expand", shape(), target) == target, ValueError,
+  STEPGRAD_CHECK(broadcast_shapes("expand", this->shape(), target) == target, ValueError,
                  "expand: cannot turn shape {} into {}; only axes of size 1 can grow",
-                 to_string(shape()), to_string(wanted));
+                 to_string(this->shape()), to_string(shape));
   Op op("expand", {*this}, {{"shape", target}});
-  const Layout layout{target, broadcast_strides(shape(), strides(), target), impl().layout.offset};
+  const Layout layout{target, broadcast_strides(this->shape(), strides(), target),
+                      impl().layout.offset};
   return op.finish(with_layout(*this, layout), [](const Tensor& grad) { return Gradients{grad}; });
 }
 

@@ -6,6 +6,7 @@
 #include <stepgrad/core/products/padded_input.hpp>
 #include <stepgrad/core/products/winograd.hpp>
 #include <stepgrad/core/tensor/copy.hpp>
+#include <stepgrad/core/tensor/per_channel.hpp>
 
 namespace stepgrad {
 
@@ -57,8 +58,7 @@ void convolve_by_scattering(const ConvGeometry& geometry, const Tensor& x, const
   });
   for (int axis = 2; axis < y.dim(); ++axis)
     padded = padded.narrow(axis, plan.margin[axis - 2], y.size(axis));
-  Shape per_channel = Shape::filled(y.dim() - 1, 1);
-  per_channel[0] = y.size(1);
+  const Shape per_channel = per_channel_shape(y.size(1), y.dim() - 2);
   copy_elements(y, bias.defined() ? padded + bias.reshape(per_channel) : padded);
 }
 

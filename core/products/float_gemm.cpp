@@ -12,7 +12,7 @@ namespace {
 // One panel stays in the first-level cache while a block of rows passes over it; the panels of a
 // block of columns stay in the second.
 constexpr int64_t block_steps = 288;
-constexpr int64_t block_rows = 96;
+constexpr int64_t rows_per_block = 96;
 constexpr int64_t block_columns = 192;
 constexpr int64_t row_unit = 6;
 
@@ -35,7 +35,7 @@ void multiply_part(const Matrices<const T>& a, const Matrices<const T>& b, const
                    const T* bias, Range rows, Range columns, Range steps, T* panels) {
   const auto& kernel = kernel_for<T>();
   std::array<int64_t, block_steps> a_steps, b_rows;
-  std::array<int64_t, block_rows> a_rows, c_rows;
+  std::array<int64_t, rows_per_block> a_rows, c_rows;
   std::array<int64_t, block_columns> b_columns;
   const int64_t depth = steps.end - steps.begin;
   const int64_t blocks = std::max<int64_t>(ceil_div(depth, block_steps), 1);
@@ -55,8 +55,8 @@ void multiply_part(const Matrices<const T>& a, const Matrices<const T>& b, const
       a.columns.list(step, length, a_steps.data());
       b.rows.list(step, length, b_rows.data());
 
-      for (int64_t row = rows.begin; row < rows.end; row += block_rows) {
-        const int64_t height = std::min(block_rows, rows.end - row);
+      for (int64_t row = rows.begin; row < rows.end; row += rows_per_block) {
+        const int64_t height = std::min(rows_per_block, rows.end - row);
         a.rows.list(row, height, a_rows.data());
         c.rows.list(row, height, c_rows.data());
         for (int64_t j = 0; j < width; j += kernel.panel_columns) {

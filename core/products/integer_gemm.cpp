@@ -78,8 +78,10 @@ void IntegerGemm<Element>::prepare_for_single_rows() requires(sizeof(Element) ==
   const auto* first = panels_.get<int16_t>();
   const auto* last = first + 2 * std::ssize(steps_) * panel_stride(kernel_, columns_);
   small_panels_.assign(first, last);
-  if (std::equal(first, last, small_panels_.begin()))
-    multiply_small_ = kernels<GemmKernels>().small_pairs.multiply;
+  if constexpr (sizeof(Element) == 2) {  // Clang 14 instantiates this in spite of the constraint.
+    if (std::equal(first, last, small_panels_.begin()))
+      multiply_small_ = kernels<GemmKernels>().small_pairs.multiply;
+  }
 }
 
 template <class Element>

@@ -7,6 +7,7 @@
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/tensor/copy.hpp>
+#include <stepgrad/core/tensor/per_channel.hpp>
 
 namespace stepgrad {
 namespace {
@@ -74,8 +75,7 @@ Tensor product(const char* name, const ConvGeometry& geometry, const Tensor& x,
     if (needed[0]) grads[0] = float_convolution(geometry.reversed(), grad, *weight);
     if (needed[1]) grads[1] = convolution_weight_grad(geometry, *x, grad);
     if (needed[2]) {
-      Shape per_channel = Shape::filled(grad.dim() - 1, 1);
-      per_channel[0] = grad.size(1);
+      const Shape per_channel = per_channel_shape(grad.size(1), grad.dim() - 2);
       grads[2] = sum_to(grad, per_channel).flatten();
     }
     return grads;

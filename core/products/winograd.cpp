@@ -81,6 +81,7 @@ WinogradConvolution<In>::WinogradConvolution(const ConvGeometry& geometry, const
   } else {
     kernel_ = kernels<GemmKernels>().floats;
   }
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): for floats the two types are the same.
   constexpr int64_t per_word = sizeof(Sum) / sizeof(Element);
   const int64_t in = geometry.input[1];
   const int64_t out = geometry.output[1];

@@ -3,6 +3,7 @@
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/nn/layers/batch_norm.hpp>
 #include <stepgrad/nn/layers/statistics.hpp>
+#include <stepgrad/nn/module/eval_scope.hpp>
 
 namespace stepgrad::nn {
 namespace {
@@ -15,22 +16,6 @@ std::vector<ChannelNorm*> tracking_layers(Module& model) {
   }
   return layers;
 }
-
-/// Puts each module back into the mode that it had.
-class SavedModes {
- public:
-  explicit SavedModes(Module& model) {
-    for (const auto& [path, module] : model.named_modules())
-      modes_.emplace_back(module, module->is_training());
-  }
-  SavedModes(const SavedModes&) = delete;
-  ~SavedModes() {
-    for (const auto& [module, training] : modes_) module->train(training);  // Parents come first.
-  }
-
- private:
-  std::vector<std::pair<Module*, bool>> modes_;
-};
 
 /// While it lives, a layer averages the batches that it sees into fresh statistics.
 class Estimate {
@@ -49,6 +34,7 @@ class Estimate {
     for (const auto& [name, child] : layer.named_children()) child->eval();
   }
   Estimate(const Estimate&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): a layer that was frozen has statistics to freeze.
   ~Estimate() {
     for (const auto& [buffer, original] : originals_) buffer.set(original);
     layer_.options.momentum = momentum_;
@@ -77,8 +63,7 @@ void freeze_batch_norm(Module& model, bool frozen) {
 
 void reestimate_batch_norm(Module& model, FunctionRef<void()> run_batches) {
   const Unobserved unobserved;
-  const SavedModes modes(model);
-  model.eval();
+  const EvalScope eval(model);
   std::list<Estimate> estimates;
   for (ChannelNorm* layer : tracking_layers(model)) estimates.emplace_back(*layer);
   if (estimates.empty()) return;

@@ -4,6 +4,7 @@
 #include <stepgrad/core.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/nn/losses/elementwise.hpp>
+#include <stepgrad/nn/module/eval_scope.hpp>
 #include <stepgrad/nn/optim/adam.hpp>
 #include <stepgrad/quant/adaround/adaround.hpp>
 #include <stepgrad/quant/adaround/quantizer.hpp>
@@ -141,7 +142,7 @@ std::vector<AdaRoundResult> adaround(nn::Module& model, const Batches& batches,
   check(options);
   Preparation::of(model, "adaround");
   const Unobserved unobserved;
-  const EvalScope eval(model);
+  const nn::EvalScope eval(model);
   run_stepwise(model);
   bool finished = false;
   Cleanup cleanup;

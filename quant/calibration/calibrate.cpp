@@ -1,6 +1,7 @@
 #include <list>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/nn/layers/statistics.hpp>
+#include <stepgrad/nn/module/eval_scope.hpp>
 #include <stepgrad/quant/calibration/calibrate.hpp>
 #include <stepgrad/quant/calibration/scopes.hpp>
 #include <stepgrad/quant/graph/recorder.hpp>
@@ -55,7 +56,7 @@ bool quantizes_weight(const nn::Module& model, const Quantizer* quantizer) {
 
 void calibrate(nn::Module& model, const Batches& batches) {
   const Unobserved unobserved;
-  const EvalScope eval(model);
+  const nn::EvalScope eval(model);
   run_stepwise(model);
   std::list<Calibration> calibrations;
   for (const auto& [path, quantizer] : named_quantizers(model))

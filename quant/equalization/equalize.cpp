@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <stepgrad/core.hpp>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/core/tensor/per_channel.hpp>
 #include <stepgrad/nn/layers/convolution.hpp>
 #include <stepgrad/nn/layers/linear.hpp>
+#include <stepgrad/nn/module/eval_scope.hpp>
 #include <stepgrad/quant/calibration/scopes.hpp>
 #include <stepgrad/quant/equalization/equalize.hpp>
 #include <stepgrad/quant/equalization/folding.hpp>
@@ -72,7 +74,7 @@ std::vector<Layer> find_layers(nn::Module& model, const Graph& graph) {
 }
 
 void observe_inputs(nn::Module& model, const std::vector<Layer>& layers, const Batches& batches) {
-  const EvalScope eval(model);
+  const nn::EvalScope eval(model);
   Cleanup cleanup;
   for (const Layer& layer : layers) {
     cleanup.add(layer.module->register_forward_pre_hook([&layer](nn::Call& call) {
@@ -95,8 +97,7 @@ Tensor choose_scale(const Layer& layer) {
 }
 
 void scale_input_by_hook(const Layer& layer, const Tensor& scale) {
-  Shape shape = Shape::filled(layer.spatial_axes + 1, 1);
-  shape[0] = layer.channels();
+  const Shape shape = per_channel_shape(layer.channels(), layer.spatial_axes);
   for (const auto& [name, buffer] : layer.module->own_buffers()) {
     if (name != buffer_name) continue;
     buffer->copy_(buffer * scale.reshape(shape));  // It was equalized before.

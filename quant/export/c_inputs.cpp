@@ -4,6 +4,7 @@
 #include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/ops/random.hpp>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/core/tensor/per_channel.hpp>
 #include <stepgrad/nn/data/samples.hpp>
 #include <stepgrad/quant/export/c_inputs.hpp>
 #include <stepgrad/quant/integer/step.hpp>
@@ -33,8 +34,7 @@ void check_statistic(const std::string& input, const char* name, const std::vect
 
 /// As it broadcasts along axis 1.
 Tensor by_channel(const std::vector<double>& values, int rank) {
-  Shape shape = Shape::filled(std::max(rank - 1, 1), 1);
-  shape[0] = std::ssize(values);
+  const Shape shape = per_channel_shape(std::ssize(values), std::max(rank - 2, 0));
   return tensor(values).to(float32).reshape(shape);
 }
 

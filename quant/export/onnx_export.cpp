@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 #include <stepgrad/core/io/atomic_file.hpp>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/nn/module/path.hpp>
 #include <stepgrad/quant/export/onnx_export.hpp>
 #include <stepgrad/quant/export/onnx_writer.hpp>
 
@@ -20,8 +21,7 @@ void export_onnx(const IntegerModel& model, const std::string& path) {
       writer.reals[layer.output] = onnx::write_layer(writer, layer);
     } catch (Error& error) {
       const auto* op = std::get_if<integer::FloatOp>(&layer.operation);
-      error.locate(fmt::format("export_onnx: {} ({})",
-                               layer.name.empty() ? "the model" : layer.name,
+      error.locate(fmt::format("export_onnx: {} ({})", nn::describe_path(layer.name),
                                op != nullptr ? op->name : layer.kind()));
       throw;
     }

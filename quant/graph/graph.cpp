@@ -1,3 +1,4 @@
+#include <stepgrad/nn/module/path.hpp>
 #include <stepgrad/quant/graph/graph.hpp>
 
 namespace stepgrad::quant {
@@ -15,7 +16,7 @@ std::vector<std::vector<int>> Graph::users() const {
 }
 
 std::string describe(const Graph::Op& op) {
-  return (op.path.empty() ? "the model" : op.path) + " (" + op.site + ")";
+  return nn::describe_path(op.path) + " (" + op.site + ")";
 }
 
 }  // namespace stepgrad::quant

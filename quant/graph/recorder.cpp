@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/tensor/tensor_impl.hpp>
+#include <stepgrad/nn/module/eval_scope.hpp>
 #include <stepgrad/quant/graph/recorder.hpp>
 #include <utility>
 
@@ -82,21 +83,12 @@ void Recorder::note_obstacle(const char* how) {
       how);
 }
 
-EvalScope::EvalScope(nn::Module& model) {
-  for (const auto& [path, module] : model.named_modules())
-    modes_.emplace_back(module, module->is_training());
-  model.eval();
-}
-
-EvalScope::~EvalScope() {
-  for (const auto& [module, training] : modes_) module->train(training);  // Parents come first.
-}
-
 Graph record(nn::Module& model, const std::vector<Tensor>& inputs) {
   const Recording recording;
-  const EvalScope eval(model);
+  const nn::EvalScope eval(model);
   const Unobserved unobserved;
   std::vector<Tensor> own;
+  own.reserve(inputs.size());
   for (const Tensor& input : inputs) own.push_back(input.clone());
   Recorder recorder(model, own);
   const InterceptorScope scope(&recorder);

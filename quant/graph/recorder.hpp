@@ -35,18 +35,6 @@ class Recorder : public Interceptor {
   std::unordered_map<uint64_t, Known> known_;
 };
 
-/// While it lives, a model is in evaluation mode. Each module then gets back the mode it had.
-class EvalScope {
- public:
-  [[nodiscard]] explicit EvalScope(nn::Module& model);
-  EvalScope(const EvalScope&) = delete;
-  EvalScope& operator=(const EvalScope&) = delete;
-  ~EvalScope();
-
- private:
-  std::vector<std::pair<nn::Module*, bool>> modes_;
-};
-
 /// A model did something that a graph cannot show.
 struct UnrecordableError : Error {
   using Error::Error;

@@ -20,17 +20,17 @@ Shape axis_first(const Tensor& x, int64_t axis) {
 
 }  // namespace
 
-Slices::Slices(const Tensor& x, const Granularity& given)
-    : granularity(given), count(given.slices(x.shape())) {
+Slices::Slices(const Tensor& x, const Granularity& granularity)
+    : granularity(granularity), count(granularity.slices(x.shape())) {
   STEPGRAD_CHECK(x.dtype() == float32, TypeError,
                  "quantization takes float32, but got {}; convert with to(float32)",
                  to_string(x.dtype()));
-  if (!given.axis) {
+  if (!granularity.axis) {
     pending = pending_of(x);
     return;
   }
-  const Shape order = axis_first(x, *given.axis);
-  granularity.axis = order[0];
+  const Shape order = axis_first(x, *granularity.axis);
+  this->granularity.axis = order[0];
   Op op("reorder", {x});
   const Tensor ordered = in_order(x, order);
   pending.source = ordered.id() == x.id()
@@ -53,7 +53,7 @@ ValueRange value_range(const Tensor& x, const Granularity& granularity) {
   const auto extremes = kernels<PendingKernels>().extremes;
   pass.run([&](const PendingSpan& span) { found[span.index] = extremes(span); });
 
-  const ValueRange range{zeros({slices.count}), zeros({slices.count})};
+  ValueRange range{zeros({slices.count}), zeros({slices.count})};
   auto* min = range.min.mutable_data<float>();
   auto* max = range.max.mutable_data<float>();
   for (int64_t i = 0; i < pass.spans(); ++i) {
@@ -77,7 +77,7 @@ Tensor slice_matrix(const Tensor& x, const Granularity& granularity) {
   const int64_t count = granularity.slices(x.shape());
   if (!granularity.axis)
     return x.permute(memory_order(x.shape(), x.strides())).reshape({1, x.numel()});
-  const Tensor rows = x.permute(axis_first(x, *granularity.axis)).unsqueeze(-1).flatten(1);
+  Tensor rows = x.permute(axis_first(x, *granularity.axis)).unsqueeze(-1).flatten(1);
   if (granularity.group_size == 0) return rows;
   const int64_t group = std::clamp<int64_t>(rows.size(1), 1, granularity.group_size);
   const Tensor padded = zeros({rows.size(0), round_up(rows.size(1), group)}, x.dtype());

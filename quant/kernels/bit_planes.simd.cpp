@@ -133,7 +133,7 @@ void unpack(const BitPlanes& layout, int64_t first, const void* words, uint16_t*
   });
 }
 
-constexpr BitPlaneKernels family{pack, unpack};
+constexpr BitPlaneKernels bit_plane_kernels{pack, unpack};
 
 }  // namespace
 }  // namespace stepgrad::quant
@@ -141,5 +141,5 @@ constexpr BitPlaneKernels family{pack, unpack};
 template <>
 const stepgrad::quant::BitPlaneKernels&
 stepgrad::kernels_for<stepgrad::quant::BitPlaneKernels, stepgrad::simd::isa>() {
-  return quant::family;
+  return quant::bit_plane_kernels;
 }

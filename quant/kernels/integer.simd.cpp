@@ -85,8 +85,8 @@ void multiply(int32_t* sums, const uint8_t* bytes, int64_t length, int32_t zero)
   });
 }
 
-constexpr IntegerKernels family{estimate_bytes, requantize<uint8_t>, requantize<int32_t>,
-                                accumulate, multiply};
+constexpr IntegerKernels integer_kernels{estimate_bytes, requantize<uint8_t>, requantize<int32_t>,
+                                         accumulate, multiply};
 
 }  // namespace
 }  // namespace stepgrad::quant
@@ -94,5 +94,5 @@ constexpr IntegerKernels family{estimate_bytes, requantize<uint8_t>, requantize<
 template <>
 const stepgrad::quant::IntegerKernels&
 stepgrad::kernels_for<stepgrad::quant::IntegerKernels, stepgrad::simd::isa>() {
-  return quant::family;
+  return quant::integer_kernels;
 }

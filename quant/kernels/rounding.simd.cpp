@@ -71,7 +71,7 @@ RoundingGrads backward(const PendingSpan& span, const Rounding& grid, bool for_g
                   : backward_span<false>(span, grid, grad, source_grad);
 }
 
-constexpr RoundingKernels family{to_bytes, to_values, to_codes, backward};
+constexpr RoundingKernels rounding_kernels{to_bytes, to_values, to_codes, backward};
 
 }  // namespace
 }  // namespace stepgrad::quant
@@ -79,5 +79,5 @@ constexpr RoundingKernels family{to_bytes, to_values, to_codes, backward};
 template <>
 const stepgrad::quant::RoundingKernels&
 stepgrad::kernels_for<stepgrad::quant::RoundingKernels, stepgrad::simd::isa>() {
-  return quant::family;
+  return quant::rounding_kernels;
 }

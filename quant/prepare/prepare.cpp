@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/nn/module/path.hpp>
 #include <stepgrad/quant/graph/recorder.hpp>
 #include <stepgrad/quant/prepare/placement.hpp>
 #include <stepgrad/quant/prepare/preparation.hpp>
@@ -144,7 +145,7 @@ void prepare(nn::Module& model, const Example& example, const PrepareOptions& op
   for (const auto& [path, module] : model.named_modules()) {
     STEPGRAD_CHECK(find_preparation(*module) == nullptr, Error,
                    "prepare: {} is prepared already; call unprepare first",
-                   path.empty() ? "the model" : path);
+                   nn::describe_path(path));
   }
   const bool activations = settings.quantizes_activations();
   const bool has_example = example.is_usable();
@@ -166,6 +167,7 @@ void prepare(nn::Module& model, const Example& example, const PrepareOptions& op
     plan_activations(*preparation, *graph, options.placement, settings);
   }
   std::vector<std::string> owners;
+  owners.reserve(weights.size());
   for (const Weight& weight : weights) owners.push_back(weight.owner);
   settings.check_all_used(owners);
   STEPGRAD_CHECK(

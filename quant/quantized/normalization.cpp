@@ -1,6 +1,7 @@
 #include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/ops/unary.hpp>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/core/tensor/per_channel.hpp>
 #include <stepgrad/quant/grid/fake_quantize.hpp>
 #include <stepgrad/quant/integer/normalize.hpp>
 #include <stepgrad/quant/quantized/normalization.hpp>
@@ -22,9 +23,7 @@ Tensor own_parameter(const nn::Module& layer, const std::string& name) {
 
 /// A vector, shaped to broadcast along an axis that has `later_axes` after it.
 Tensor along_channels(const Tensor& x, int later_axes) {
-  Shape shape = Shape::filled(later_axes + 1, 1);
-  shape[0] = -1;
-  return x.defined() ? x.reshape(shape) : x;
+  return x.defined() ? x.reshape(per_channel_shape(-1, later_axes)) : x;
 }
 
 void require_per_tensor(const std::string& layer, const char* which, const Grid& grid) {
