@@ -12,11 +12,11 @@ using namespace stepgrad::testing;
 namespace {
 
 using In = const Tensor&;
-using Function = Tensor (*)(In);
-using Named = std::vector<std::pair<const char*, Function>>;
+using UnaryOp = Tensor (*)(In);
+using Named = std::vector<std::pair<const char*, UnaryOp>>;
 
 /// The value and the gradient, in one vector.
-Tensor both_ways(Function function, In input) {
+Tensor both_ways(UnaryOp function, In input) {
   const Tensor x = input.detach().requires_grad_();
   const Tensor y = function(x);
   y.backward((arange(y.numel(), y.dtype()) / y.numel()).reshape(y.shape()));
@@ -96,7 +96,7 @@ TEST_CASE("large float32 ops agree with float64, and give the same bits on 1, 2 
   const Tensor values = randn({7, 6, 37, 67});
   for (const auto& [name, op] : image_ops) {
     INFO(name);
-    const Function function = op;
+    const UnaryOp function = op;
     const Tensor wide = both_ways(function, values.to(float64));
     for (const auto format : {MemoryFormat::contiguous, MemoryFormat::channels_last}) {
       const Tensor x = values.contiguous(format);

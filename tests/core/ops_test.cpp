@@ -9,14 +9,14 @@ using namespace stepgrad::testing;
 
 namespace {
 
-using Function = Tensor (*)(const Inputs&);
+using OpCall = Tensor (*)(const Inputs&);
 
-void like_pytorch(const std::string& name, Function function) {
+void like_pytorch(const std::string& name, OpCall function) {
   Fixture("ops").check(name, function);
 }
 
 /// For a function that is smooth at the case's inputs: also in float64, against finite differences.
-void smooth(const std::string& name, Function function) {
+void smooth(const std::string& name, OpCall function) {
   like_pytorch(name, function);
   INFO("case " << name << " in float64");
   const TensorMap stored = Fixture("ops").tensors().under(name + "/");

@@ -69,8 +69,8 @@ std::vector<Meeting> meetings(const Problem& p) {
 /// The result and the three gradients, term by term in float64.
 Inputs by_definition(const Problem& p, const Inputs& in) {
   const Shape shape = p.output();
-  const Inputs out{zeros(shape, float64), zeros(p.x, float64), zeros(p.weight, float64),
-                   zeros({p.channels()}, float64)};
+  Inputs out{zeros(shape, float64), zeros(p.x, float64), zeros(p.weight, float64),
+             zeros({p.channels()}, float64)};
   const auto xs = in[0].to_vector<double>(), ws = in[1].to_vector<double>();
   const auto bias = in[2].to_vector<double>(), gs = upstream_for(out[0]).to_vector<double>();
   const double *x = xs.data(), *w = ws.data(), *g = gs.data();

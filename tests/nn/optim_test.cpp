@@ -53,7 +53,7 @@ struct Scaled : nn::Module {
     for (const Tensor& parameter : parameters()) parameter.set_grad(full({1}, value));
   }
   nn::Parameter add_late(const std::string& name) {
-    const nn::Parameter late = register_parameter(name, ones({1}));
+    nn::Parameter late = register_parameter(name, ones({1}));
     weight.slot()->latecomers.emplace_back(name, late.slot());
     return late;
   }
@@ -177,7 +177,7 @@ TEST_CASE("an update gives the same bits on any number of threads") {
   manual_seed(5);
   const Tensor start = randn({100003}), grad = randn({100003});
   const auto run = [&] {
-    const Tensor x = start.clone();
+    Tensor x = start.clone();
     x.set_grad(grad);
     nn::AdamW({x}).step();
     nn::SGD({x}, {.momentum = 0.9}).step();

@@ -11,7 +11,7 @@ namespace {
 
 quant::Grid unit_grid() { return {ones({1}), zeros({1}), {-2, 1}}; }
 
-nn::Sequential small_model() {
+nn::Sequential two_linears() {
   return nn::sequential(nn::Linear(32, 24), nn::ReLU(), nn::Linear(24, 8));
 }
 
@@ -66,7 +66,7 @@ TEST_CASE("adaround beats nearest rounding on new data, and its state loads into
                                      .weight_quantizer = quant::observed},
                quant::PrepareOptions{.weight_bits = 3, .weight_quantizer = quant::per_group(10)});
   manual_seed(0);
-  auto model = small_model();
+  auto model = two_linears();
   const std::vector<Tensor> data = split(correlated_inputs(512), 128);
   const Tensor exact = model(data[3]);
   quant::prepare(model, data[0], options);
@@ -84,7 +84,7 @@ TEST_CASE("adaround beats nearest rounding on new data, and its state loads into
   }
   for (const auto& parameter : model.parameters())
     CHECK((parameter.requires_grad() && !parameter.grad().defined()));
-  auto fresh = small_model();
+  auto fresh = two_linears();
   quant::prepare(fresh, data[0], options);
   nn::load_state_dict(fresh, nn::state_dict(model));
   check_equal(fresh.eval()(data[3]), model(data[3]));
@@ -93,7 +93,7 @@ TEST_CASE("adaround beats nearest rounding on new data, and its state loads into
 
 TEST_CASE("a model with AdaRound quantizers converts with their hard rounding") {
   manual_seed(0);
-  auto model = small_model();
+  auto model = two_linears();
   const Tensor x = randn({16, 32});
   quant::prepare(model, x, {.weight_bits = 3, .weight_quantizer = [](const quant::Target& target) {
                               return AdaRoundFakeQuantize(target.shape,
@@ -129,7 +129,7 @@ TEST_CASE("adaround handles attention and tied embeddings") {
 }
 
 TEST_CASE("an adaround that fails changes nothing") {
-  auto model = small_model();
+  auto model = two_linears();
   const Tensor x = correlated_inputs(32);
   CHECK_THROWS_WITH(quant::adaround(model, x), mentions("prepare"));
   quant::prepare(model, x, {.weight_bits = 3});

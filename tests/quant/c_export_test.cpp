@@ -236,17 +236,9 @@ TEST_CASE("exported C refuses an index or code out of range, and leaves the outp
 }
 
 TEST_CASE("hostile module names and labels stay text") {
-  const std::vector<std::string> labels{"*/ oops /*",
-                                        "\"); \\",
-                                        "a\nb\r#error",
-                                        "?\?/",
-                                        "$name {}",
-                                        "\xc3\xa9"
-                                        "7",
-                                        "\x01"
-                                        "23",
-                                        "",
-                                        "%s // T-shirt/top"};
+  const std::vector<std::string> labels{"*/ oops /*", "\"); \\",  "a\nb\r#error",
+                                        "?\?/",       "$name {}", "\303\2517",
+                                        "\00123",     "",         "%s // T-shirt/top"};
   quant::integer::Program program = small_model(std::ssize(labels), labels).program();
   for (auto& layer : program.layers) layer.name = "*/ oops /* ?\?/\n#error $name \\\n/";
   const Scratch folder;

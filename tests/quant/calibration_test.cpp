@@ -8,7 +8,7 @@ using namespace stepgrad::testing;
 
 namespace {
 
-nn::Sequential small_model() {
+nn::Sequential normalized_mlp() {
   manual_seed(0);
   return nn::sequential(nn::Linear(4, 16), nn::BatchNorm1d(16), nn::ReLU(), nn::Dropout(0.5),
                         nn::Linear(16, 3));
@@ -40,7 +40,7 @@ Tensor up_to(double high) { return linspace(0, high, 32).reshape({8, 4}); }
 }  // namespace
 
 TEST_CASE("calibration covers every batch in any order, and forgets earlier data") {
-  auto model = small_model();
+  auto model = normalized_mlp();
   quant::prepare(model, up_to(1));
   quant::calibrate(model, {up_to(1), up_to(5), up_to(2)});
   CHECK(input_scale(model) == Approx(5.0 / 255));
@@ -51,7 +51,7 @@ TEST_CASE("calibration covers every batch in any order, and forgets earlier data
 }
 
 TEST_CASE("calibration changes only quantizers, and keeps modes and switches") {
-  auto model = small_model();
+  auto model = normalized_mlp();
   auto exact = nn::clone(model);
   quant::prepare(model, up_to(1));
   quant::enable_observers(model, false);
@@ -67,7 +67,7 @@ TEST_CASE("calibration changes only quantizers, and keeps modes and switches") {
 
 TEST_CASE("a calibration that fails keeps the earlier grids") {
   const int bits = GENERATE(4, 8);
-  auto model = small_model();
+  auto model = normalized_mlp();
   quant::prepare(model, up_to(1), {.weight_bits = bits, .activation_bits = bits});
   quant::calibrate(model, up_to(1));
   const nn::StateDict before = snapshot(model);
@@ -77,7 +77,7 @@ TEST_CASE("a calibration that fails keeps the earlier grids") {
   CHECK_THROWS_WITH(quant::calibrate(model, zeros({0, 4})), mentions("no data"));
   CHECK(changed(model, before).empty());
   CHECK(model.is_training());
-  auto plain = small_model();
+  auto plain = normalized_mlp();
   CHECK_THROWS_WITH(quant::calibrate(plain, up_to(1)), mentions("prepare"));
 }
 
@@ -94,7 +94,7 @@ TEST_CASE("a quantizer that no batch reaches keeps its grid") {
 }
 
 TEST_CASE("calibration takes the first batches of a loader and leaves it alone") {
-  auto model = small_model();
+  auto model = normalized_mlp();
   quant::prepare(model, up_to(1));
   const nn::DataLoader loader(cat({up_to(1), up_to(2), up_to(3)}), {}, {.batch_size = 8});
   quant::calibrate(model, {loader, 2});
@@ -105,7 +105,7 @@ TEST_CASE("calibration takes the first batches of a loader and leaves it alone")
 }
 
 TEST_CASE("a frozen model trains without moving grids or statistics") {
-  auto model = small_model();
+  auto model = normalized_mlp();
   quant::prepare(model, up_to(1));
   model(up_to(1));
   quant::freeze(model);
@@ -116,7 +116,7 @@ TEST_CASE("a frozen model trains without moving grids or statistics") {
 }
 
 TEST_CASE("re-estimating batch norm uses quantized weights and moves no grid") {
-  auto model = small_model();
+  auto model = normalized_mlp();
   quant::prepare(model, up_to(1), {.weight_bits = 2});
   const Tensor x = randn({64, 4});
   quant::calibrate(model, x);
@@ -137,7 +137,7 @@ TEST_CASE("each recipe quantizes a model close to its float function") {
       quant::PrepareOptions{.weight_quantizer = quant::per_group(3)},
       quant::PrepareOptions{.activation_quantizer = quant::dynamic},
       quant::PrepareOptions{.activation_quantizer = quant::dynamic_per_row});
-  auto model = small_model();
+  auto model = normalized_mlp();
   const Tensor x = randn({256, 4});
   const Tensor exact = model.eval()(x);
   quant::prepare(model, x, options);

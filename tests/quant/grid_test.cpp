@@ -38,7 +38,8 @@ Inputs closed_forms(const Tensor& x, const Grid& grid) {
   for (size_t i = 0; i < xs.size(); ++i) {
     const float s = scales[slices[i]], z = zeros[slices[i]], u = xs[i] * (1 / s);
     const float free = grid.float_zero_point ? std::nearbyint(u + z) : std::nearbyint(u) + z;
-    const float q = std::clamp<float>(free, grid.range.min, grid.range.max);
+    const float q =
+        std::clamp(free, static_cast<float>(grid.range.min), static_cast<float>(grid.range.max));
     codes.push_back(q);
     values.push_back((q - z) * s);
     dx.push_back(q == free ? gs[i] : 0);

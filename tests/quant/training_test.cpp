@@ -100,7 +100,7 @@ TEST_CASE("a steady-state step asks the system for no memory, and reorders littl
       run.steps(5);
       CHECK(memory_stats().system_allocations == allocations);
       // Four in a step: Flatten and weight gradients change the memory order.
-      CHECK(layout_copy_count() - copies <= 5 * 4);
+      CHECK(layout_copy_count() - copies <= int64_t{5} * 4);
     });
   }
 }

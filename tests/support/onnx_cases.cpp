@@ -11,7 +11,7 @@ using Parts = const nn::ModuleList&;
 const Options four_bits{.weight_bits = 4, .activation_bits = 4, .input_bits = 4};
 const Options weights_only{.activation_bits = quant::unquantized};
 
-Lambda op(const std::function<Tensor(const Tensor&)>& function) {
+Lambda layer_of(const std::function<Tensor(const Tensor&)>& function) {
   return Lambda([function](const Tensor& x, Parts) { return function(x); });
 }
 
@@ -75,7 +75,7 @@ OnnxCase adjacent_grids() {
   const auto twice = [](const Tensor& x) {
     return quant::fake_quantize(quant::fake_quantize(x, 0.37, 128, 0, 255), 0.011, 128, 0, 255);
   };
-  return with_noise(nn::sequential(op(twice), nn::Linear(6, 3)), {6}, weights_only);
+  return with_noise(nn::sequential(layer_of(twice), nn::Linear(6, 3)), {6}, weights_only);
 }
 
 OnnxCase affine_weights() {
@@ -157,7 +157,7 @@ Tensor masked_attention(const Tensor& x) {
 
 OnnxCase float_part(Tensor (*function)(const Tensor&)) {
   return with_noise(
-      nn::sequential(op(function),
+      nn::sequential(layer_of(function),
                      Lambda(
                          [](const Tensor& x, Parts parts) {
                            return cat({x.flatten(1), parts[0](x.flatten(1).narrow(1, 0, 4))}, 1);
