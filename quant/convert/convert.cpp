@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <stepgrad/core.hpp>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/nn/module/path.hpp>
 #include <stepgrad/quant/convert/convert.hpp>
 #include <stepgrad/quant/convert/lowering.hpp>
 #include <stepgrad/quant/graph/recorder.hpp>
@@ -64,8 +65,7 @@ Program lower(const Graph& graph, std::vector<std::string>& float_parts) {
   for (Layer layer : all.layers) {
     if (!needed[layer.output]) continue;
     if (const auto* op = std::get_if<integer::FloatOp>(&layer.operation)) {
-      const std::string place =
-          fmt::format("{} ({})", layer.name.empty() ? "the model" : layer.name, op->name);
+      const std::string place = fmt::format("{} ({})", nn::describe_path(layer.name), op->name);
       STEPGRAD_CHECK(integer::can_replay(op->name), Error,
                      "convert: {} cannot be stored in a model; write it with other ops", place);
       float_parts.push_back(fmt::format("{}: {}", place, lowering.why_float(layer.output)));
@@ -128,7 +128,7 @@ void free_batch(Program& program, const Program& larger) {
     STEPGRAD_CHECK(alike, Error,
                    "convert: what {} does ({}) depends on the batch size or on the data; keep the "
                    "batch on axis 0, and let constants broadcast over it",
-                   layer.name.empty() ? "the model" : layer.name, layer.kind());
+                   nn::describe_path(layer.name), layer.kind());
   }
 }
 

@@ -1,4 +1,5 @@
 #include <stepgrad/core.hpp>
+#include <stepgrad/core/tensor/per_channel.hpp>
 #include <stepgrad/quant/convert/fold.hpp>
 #include <stepgrad/quant/graph/roles.hpp>
 
@@ -40,9 +41,7 @@ Tensor fold_into(integer::RealMap& map, const Graph& graph, const Graph::Op& op)
 
 Tensor along(const Tensor& vector, int rank, int axis) {
   if (!vector.defined()) return vector;
-  Shape shape = Shape::filled(rank - axis, 1);
-  shape[0] = vector.numel();
-  return vector.to(float64).reshape(shape);
+  return vector.to(float64).reshape(per_channel_shape(vector.numel(), rank - axis - 1));
 }
 
 }  // namespace stepgrad::quant

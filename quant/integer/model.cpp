@@ -3,6 +3,7 @@
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/support/parallel.hpp>
 #include <stepgrad/core/tensor/copy.hpp>
+#include <stepgrad/nn/module/path.hpp>
 #include <stepgrad/quant/integer/model.hpp>
 #include <stepgrad/quant/integer/step.hpp>
 #include <stepgrad/quant/integer/validate.hpp>
@@ -150,8 +151,7 @@ std::vector<std::string> IntegerModel::float_parts() const {
   std::vector<std::string> parts;
   for (const Layer& layer : program().layers) {
     if (const auto* op = std::get_if<integer::FloatOp>(&layer.operation)) {
-      parts.push_back(
-          fmt::format("{} ({})", layer.name.empty() ? "the model" : layer.name, op->name));
+      parts.push_back(fmt::format("{} ({})", nn::describe_path(layer.name), op->name));
     }
   }
   return parts;

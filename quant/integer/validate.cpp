@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/nn/module/path.hpp>
 #include <stepgrad/quant/integer/validate.hpp>
 
 namespace stepgrad::quant::integer {
@@ -100,8 +101,7 @@ void validate(const Program& program) {
                      "expected no codes, and the batch alone on axis 0");
     }
     for (const Layer& layer : program.layers) {
-      place =
-          fmt::format("{:.200} ({})", layer.name.empty() ? "the model" : layer.name, layer.kind());
+      place = fmt::format("{:.200} ({})", nn::describe_path(layer.name), layer.kind());
       check_layer(layer, values);
     }
     place = "output";

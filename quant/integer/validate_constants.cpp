@@ -1,6 +1,7 @@
 // What each kind of layer asks of its arrays, and the proof that its arithmetic cannot overflow.
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <stepgrad/core/ops/reduction.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/quant/grid/fake_quantize.hpp>
@@ -22,8 +23,9 @@ void check_length(const char* what, size_t found, int64_t expected) {
 }
 
 void check_codes(const std::vector<int32_t>& codes, const Value& grid) {
-  const int32_t low = nearest_code(-INFINITY, grid);
-  const int32_t high = nearest_code(INFINITY, grid);
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  const int32_t low = nearest_code(-infinity, grid);
+  const int32_t high = nearest_code(infinity, grid);
   for (const int32_t code : codes) check_within("the code", code, low, high);
 }
 
@@ -84,13 +86,13 @@ void check_requantization(const Requantization& r, const Value& output,
   }
 }
 
-void check(const Product& op, const Ports& ports) {
+void check_numbers(const Product& op, const Ports& ports) {
   check_weight(op.weight, op.transposed ? 1 : 0);
   check_requantization(op.requantization, ports.output, largest_sums(op, ports.inputs[0]),
                        op.weight.bytes.dim() == 2 ? ports.output.shape.size() - 1 : 1);
 }
 
-void check(const Embedding& op, const Ports& ports) {
+void check_numbers(const Embedding& op, const Ports& ports) {
   check_weight(op.weight, 0);
   Value rows = ports.output;
   rows.shape = {op.weight.bytes.size(0)};
@@ -99,26 +101,26 @@ void check(const Embedding& op, const Ports& ports) {
   check_requantization(op.requantization, rows, {static_cast<double>(op.weight.top)});
 }
 
-void check(const Sum& op, const Ports& ports) {
+void check_numbers(const Sum& op, const Ports& ports) {
   double largest = 0;
   for (size_t i = 0; i < op.factors.size(); ++i)
     largest += std::abs(static_cast<double>(op.factors[i])) * largest_magnitude(ports.inputs[i]);
   check_requantization(op.requantization, ports.output, {largest});
 }
 
-void check(const Multiply& op, const Ports& ports) {
+void check_numbers(const Multiply& op, const Ports& ports) {
   check_requantization(op.requantization, ports.output,
                        {largest_magnitude(ports.inputs[0]) * largest_magnitude(ports.inputs[1])});
 }
 
-void check(const AveragePool& op, const Ports& ports) {
+void check_numbers(const AveragePool& op, const Ports& ports) {
   check_within("the numerator", op.numerator, 1, INT32_MAX);
   // Rounding a window's factor at most doubles it.
   check_requantization(op.requantization, ports.output,
                        {2.0 * op.numerator * largest_magnitude(ports.inputs[0])});
 }
 
-void check(const Normalize& op, const Ports& ports) {
+void check_numbers(const Normalize& op, const Ports& ports) {
   const auto n = static_cast<double>(op.group_size);
   check_within("the variance shift", op.variance_shift, -62, 62);
   check_within("fraction bits", op.fraction_bits, 0, 22);
@@ -134,12 +136,12 @@ void check(const Normalize& op, const Ports& ports) {
                        {std::ldexp(std::sqrt(n), op.fraction_bits) + 2});
 }
 
-void check(const Table& op, const Ports& ports) {
+void check_numbers(const Table& op, const Ports& ports) {
   check_length("table entries", op.entries.size(), ports.inputs[0].top + 1);
   check_codes(op.entries, ports.output);
 }
 
-void check(const Constant& op, const Ports& /*ports*/) {
+void check_numbers(const Constant& op, const Ports& /*ports*/) {
   if (!op.grid) return;
   const CodeRange range =
       GridSpec{.quant_min = op.grid->range.min, .quant_max = op.grid->range.max}.range();
@@ -150,12 +152,12 @@ void check(const Constant& op, const Ports& /*ports*/) {
 }
 
 /// The other layers hold no arrays of numbers.
-void check(const auto& /*op*/, const Ports& /*ports*/) {}
+void check_numbers(const auto& /*op*/, const Ports& /*ports*/) {}
 
 }  // namespace
 
 void check_constants(const Layer& layer, const Ports& ports) {
-  std::visit([&](const auto& op) { check(op, ports); }, layer.operation);
+  std::visit([&](const auto& op) { check_numbers(op, ports); }, layer.operation);
 }
 
 }  // namespace stepgrad::quant::integer

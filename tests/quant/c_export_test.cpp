@@ -316,6 +316,7 @@ TEST_CASE("the arena keeps apart buffers that are alive together, and no others"
   manual_seed(2);
   for (int trial = 0; trial < 50; ++trial) {
     std::vector<quant::c::Lifetime> buffers;
+    buffers.reserve(20);
     for (int i = 0; i < 20; ++i) {
       buffers.push_back(
           {randint(1, 100, {}).item<int64_t>(), i, i + randint(0, 6, {}).item<int32_t>()});

@@ -155,6 +155,7 @@ TEST_CASE("one integer model serves many threads") {
     const quant::IntegerModel integer = quant::convert(random.model);
     std::vector<Tensor> results(6);
     std::vector<std::thread> threads;
+    threads.reserve(results.size());
     for (int i = 0; i < std::ssize(results); ++i) {
       threads.emplace_back([&, i] {
         for (int repeat = 0; repeat < 20; ++repeat) results[i] = integer(random.inputs(1 + i, i));
