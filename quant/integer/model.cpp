@@ -117,6 +117,7 @@ Tensor IntegerModel::run(const std::vector<Tensor>& inputs) const {
     for (int64_t first = begin; first < end; first += chunk) {
       const int64_t count = std::min(chunk, end - first);
       std::vector<Tensor> part;
+      part.reserve(inputs.size());
       for (const Tensor& input : inputs) part.push_back(input.narrow(0, first, count));
       const Tensor piece =
           in_format(model.evaluate(part, count, false)[output], MemoryFormat::contiguous);
