@@ -98,7 +98,8 @@ TEST_CASE("a steady-state step asks the system for no memory, and reorders littl
       run.steps(3);
       const int64_t allocations = memory_stats().system_allocations, copies = layout_copy_count();
       run.steps(5);
-      CHECK(memory_stats().system_allocations == allocations);
+      // Under AddressSanitizer nothing is cached.
+      if (memory_stats().bytes_cached > 0) CHECK(memory_stats().system_allocations == allocations);
       // Four in a step: Flatten and weight gradients change the memory order.
       CHECK(layout_copy_count() - copies <= int64_t{5} * 4);
     });
