@@ -80,11 +80,21 @@ def excerpt_problems(page):
             yield f"{page}:{block.line}: this excerpt is not in {block.source}"
 
 
+def tour_problems(page):
+    """The tour must stay an afternoon's reading."""
+    files = re.findall(r"^\| \d+ \| `(\S+)`", page.read_text(), re.MULTILINE)
+    lines = sum(len((ROOT / file).read_text().splitlines()) for file in files)
+    if not 0 < len(files) <= 12 or lines > 2000:
+        yield f"{page}: it visits {len(files)} files of {lines} lines; keep to 12 and 2000"
+
+
 def check(program, pages):
     problems = []
     for number, page in enumerate(pages):
         print(f"{page.name}: {len(read_blocks(page))} blocks", flush=True)
         problems += excerpt_problems(page)
+        if page.name == "tour.md":
+            problems += tour_problems(page)
         with tempfile.TemporaryDirectory() as folder:
             result = subprocess.run([program.resolve(), str(number)], cwd=folder)
         if result.returncode != 0:
