@@ -79,7 +79,7 @@ Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
 Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {
   STEPGRAD_CHECK(!tensors.empty(), ValueError, "stack: got no tensors, expected at least one");
   const int axis = wrap_axis("stack", dim, tensors[0].dim() + 1);
-  Op op("stack", tensors, {{"dim", axis}});
+  // Not an op of its own, so that it converts to integers as its parts do.
   std::vector<Tensor> slices;
   slices.reserve(tensors.size());
   for (const Tensor& x : tensors) {
@@ -88,7 +88,7 @@ Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {
                    to_string(tensors[0].shape()), to_string(x.shape()));
     slices.push_back(x.unsqueeze(axis));
   }
-  return op.finish(cat(slices, axis));
+  return cat(slices, axis);
 }
 
 std::vector<Tensor> split_with_sizes(const Tensor& x, const std::vector<int64_t>& sizes,

@@ -3,6 +3,7 @@
 // The handles through which a module holds its parameters, buffers and children.
 
 #include <concepts>
+#include <stepgrad/core/support/error.hpp>
 #include <stepgrad/core/tensor/tensor.hpp>
 #include <string>
 #include <typeinfo>
@@ -130,8 +131,12 @@ class Child {
 
   explicit operator bool() const { return module_ != nullptr; }
   M* get() const { return static_cast<M*>(module_.get()); }
-  M* operator->() const { return get(); }
-  M& operator*() const { return *get(); }
+  M* operator->() const { return &**this; }
+  M& operator*() const {
+    if (!module_)
+      throw Error("the nn::Child is empty; assign it, or check the class given to `as`");
+    return *get();
+  }
   template <class... Inputs>
   Tensor operator()(const Inputs&... inputs) const {
     return (**this)(inputs...);

@@ -89,12 +89,6 @@ Name softplus(Call c) {
                             c.w.node("Div", {c.w.node("Softplus", {scaled}), beta})});
 }
 
-Name stack(Call c) {
-  std::vector<Name> parts = c.all();
-  for (Name& part : parts) part = c.w.node("Unsqueeze", {part, c.w.integers({c.integer("dim")})});
-  return c.w.node("Concat", parts, {{"axis", c.integer("dim")}});
-}
-
 Name pad(Call c) {
   static constexpr std::array modes{"constant", "reflect", "edge", "wrap"};
   const Shape& given = c.shape("pad");
@@ -277,7 +271,7 @@ const std::map<std::string, Name (*)(Call)> composed{
      [](Call c) {
        return c.w.node("Concat", c.all(), {{"axis", c.integer("dim")}});
      }},
-    {"stack", stack},
+
     {"pad", pad},
     {"index_select", [](Call c) { return c.w.gather(c.x(), c.layer.inputs[1], c.integer("dim")); }},
     {"embedding", [](Call c) { return c.w.gather(c.x(1), c.layer.inputs[0], 0); }},

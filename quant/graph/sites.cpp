@@ -1,30 +1,40 @@
-#include <algorithm>
 #include <stepgrad/nn/layers/normalization.hpp>
 #include <stepgrad/quant/graph/sites.hpp>
 
 namespace stepgrad::quant {
 
+SiteNamer::SiteNamer(const nn::Module& root) {
+  root.walk([&](const std::string& path, const nn::Module& module) {
+    paths_.try_emplace(&module, path);
+  });
+}
+
 SiteNamer::Site SiteNamer::next(const std::string& op) {
   // A module that is no part of the model, such as one made inside forward, counts as its caller.
   const nn::Call* call = nn::Call::current();
-  std::optional<std::string> path;
-  while (call != nullptr && !(path = root_.path_to(call->module))) call = call->caller();
-  const nn::Module* module = call != nullptr ? &call->module : &root_;
-  // An instance norm with running statistics is a batch norm in evaluation, at the same site.
-  const bool stands_in =
-      op == "batch_norm" && dynamic_cast<const nn::InstanceNormNd*>(module) != nullptr;
-  const std::string name = stands_in ? "instance_norm" : op;
-  Site site{path.value_or(""), call == nullptr || call->in_forward ? name : "hook_" + name};
-
-  const auto seen = std::find_if(counts_.rbegin(), counts_.rend(), [&](const Count& count) {
-    return count.module == module && count.name == site.name;
-  });
-  if (seen == counts_.rend()) {
-    counts_.push_back({module, site.name, 0});
-  } else {
-    site.name += "_" + std::to_string(++seen->count);
+  while (call != nullptr && !paths_.contains(&call->module)) call = call->caller();
+  Site site{"", op};
+  if (call != nullptr) {
+    site.path = paths_[&call->module];
+    // An instance norm with running statistics is a batch norm in evaluation, at the same site.
+    if (op == "batch_norm" && dynamic_cast<const nn::InstanceNormNd*>(&call->module) != nullptr)
+      site.name = "instance_norm";
+    if (!call->in_forward) site.name.insert(0, "hook_");
   }
+  if (const int earlier = counts_[site.key()]++; earlier > 0)
+    site.name += "_" + std::to_string(earlier);
   return site;
+}
+
+int SiteNamer::count_like(const Site& site) const {
+  const auto found = counts_.find(Site{site.path, std::string(kind_of(site.name))}.key());
+  return found == counts_.end() ? 0 : found->second;
+}
+
+std::string_view kind_of(std::string_view site_name) {
+  const size_t last = site_name.find_last_not_of("0123456789");
+  return last != std::string_view::npos && site_name[last] == '_' ? site_name.substr(0, last)
+                                                                  : site_name;
 }
 
 }  // namespace stepgrad::quant

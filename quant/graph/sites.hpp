@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stepgrad/nn/module/module.hpp>
+#include <unordered_map>
 
 namespace stepgrad::quant {
 
@@ -9,23 +10,23 @@ namespace stepgrad::quant {
 /// apart, so that a hook added later renames nothing.
 class SiteNamer {
  public:
-  explicit SiteNamer(const nn::Module& root) : root_(root) {}
+  explicit SiteNamer(const nn::Module& root);
 
   struct Site {
     std::string path, name;
-    bool operator==(const Site&) const = default;
+    std::string key() const { return nn::join_path(path, name); }
   };
   /// The site of an op that has just run.
   Site next(const std::string& op);
+  /// How many ops of the site's kind its module has run.
+  int count_like(const Site& site) const;
 
  private:
-  struct Count {
-    const nn::Module* module;
-    std::string name;
-    int count;
-  };
-  const nn::Module& root_;
-  std::vector<Count> counts_;
+  std::unordered_map<const nn::Module*, std::string> paths_;
+  std::unordered_map<std::string, int> counts_;  ///< By the key of the first site of each kind.
 };
+
+/// The op that a site is named for: "add" for "add" and for "add_1".
+std::string_view kind_of(std::string_view site_name);
 
 }  // namespace stepgrad::quant

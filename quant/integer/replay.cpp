@@ -156,7 +156,7 @@ const std::map<std::string, Tensor (*)(Call), std::less<>>& known_ops() {
       {"to",
        [](Call c) { return c.x().to(static_cast<DType>(wrap_axis("to", c.integer("dtype"), 8))); }},
       {"cat", [](Call c) { return cat(c.inputs, c.integer("dim")); }},
-      {"stack", [](Call c) { return stack(c.inputs, c.integer("dim")); }},
+
       {"pad", padded},
       {"flip", [](Call c) { return flip(c.x(), c.shape("dims")); }},
       {"roll", [](Call c) { return roll(c.x(), c.shape("shifts"), c.shape("dims")); }},

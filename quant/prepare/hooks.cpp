@@ -12,45 +12,32 @@ namespace {
 class ActivationInterceptor : public Interceptor {
  public:
   ActivationInterceptor(const nn::Module& model, const Preparation& preparation)
-      : sites_(model),
-        preparation_(preparation),
-        counts_(preparation.activation_quantizers.size()) {}
+      : sites_(model), activations_(preparation.activation_quantizers) {}
 
   Tensor intercept(const OpCall& call, Tensor result) override {
-    const SiteNamer::Site site = counted(sites_.next(call.name));
-    for (const auto& activation : preparation_.activation_quantizers) {
-      if (activation.site == site) return activation.quantizer(result);
-    }
-    return result;
+    const auto found = activations_.find(sites_.next(call.name).key());
+    return found == activations_.end() ? result : found->second.quantizer(result);
   }
 
   /// Sites are known by counting, so one op more or fewer puts quantizers on the wrong tensors. A
   /// module that was skipped altogether does no harm, and hooks may come and go.
   void check_counts() const {
-    for (size_t i = 0; i < counts_.size(); ++i) {
-      const auto& [site, quantizer, expected] = preparation_.activation_quantizers[i];
-      if (counts_[i] == expected || counts_[i] == 0 || site.name.starts_with("hook_")) continue;
-      throw Error(fmt::format(
+    for (const auto& [key, activation] : activations_) {
+      const SiteNamer::Site& site = activation.site;
+      const int count = sites_.count_like(site);
+      STEPGRAD_CHECK(
+          count == activation.ops_of_kind || count == 0 || site.name.starts_with("hook_"), Error,
           "{} ran {} {} op(s), but {} when the model was prepared, so quantizers would meet the "
           "wrong tensors; run the same ops in every call and mode, or move those that come and go "
           "into a module of their own",
-          site.path.empty() ? "the model's forward" : site.path, counts_[i], kind_of(site.name),
-          expected));
+          site.path.empty() ? "the model's forward" : site.path, count, kind_of(site.name),
+          activation.ops_of_kind);
     }
   }
 
  private:
-  SiteNamer::Site counted(SiteNamer::Site site) {
-    for (size_t i = 0; i < counts_.size(); ++i) {
-      const SiteNamer::Site& known = preparation_.activation_quantizers[i].site;
-      if (known.path == site.path && kind_of(known.name) == kind_of(site.name)) ++counts_[i];
-    }
-    return site;
-  }
-
   SiteNamer sites_;
-  const Preparation& preparation_;
-  std::vector<int64_t> counts_;  ///< For each activation quantizer, the ops of its kind so far.
+  const std::map<std::string, Preparation::ActivationQuantizer>& activations_;
   InterceptorScope scope_{this};
 };
 
@@ -80,11 +67,6 @@ void forget_on_failure(nn::Call& call, const Preparation& preparation) {
 }
 
 }  // namespace
-
-std::string_view kind_of(std::string_view site_name) {
-  const size_t last = site_name.find_last_not_of("0123456789");
-  return site_name[last] == '_' ? site_name.substr(0, last) : site_name;
-}
 
 nn::Hook weight_hook(const nn::Parameter& weight, const nn::Child<Quantizer>& quantizer) {
   return [weight = weight, quantizer = quantizer](nn::Call& call) {

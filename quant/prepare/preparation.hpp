@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <stepgrad/quant/graph/sites.hpp>
 #include <stepgrad/quant/prepare/prepare.hpp>
 
@@ -20,16 +21,13 @@ struct Preparation : nn::Module {
 
   std::vector<Quantized> tensors;
   std::vector<nn::Child<Quantizer>> input_quantizers;  ///< Empty handles for inputs without one.
-  std::vector<ActivationQuantizer> activation_quantizers;
+  std::map<std::string, ActivationQuantizer> activation_quantizers;  ///< By the site's key.
   std::vector<std::string> float_products;  ///< Those whose weight no quantizer can reach.
   nn::Named<nn::HookHandle> hooks;          ///< By the path of the module that has each.
   Example example;                          ///< One row of each input.
 
   std::string extra_repr() const override { return std::to_string(tensors.size()) + " quantizers"; }
 };
-
-/// The op that a site is named for: "add" for "add" and for "add_1".
-std::string_view kind_of(std::string_view site_name);
 
 // The hooks that make a prepared model quantize.
 

@@ -86,7 +86,8 @@ void plan_activations(Preparation& preparation, const Graph& graph, Placement pl
         return other.path == op->path && kind_of(other.site) == kind_of(op->site);
       };
       const int64_t count = std::count_if(graph.ops.begin(), graph.ops.end(), alike);
-      preparation.activation_quantizers.push_back({{op->path, op->site}, quantizer, count});
+      const SiteNamer::Site site{op->path, op->site};
+      preparation.activation_quantizers[site.key()] = {site, quantizer, count};
     }
   }
 }

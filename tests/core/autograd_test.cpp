@@ -165,15 +165,15 @@ TEST_CASE("an interceptor sees a composed op as one, with its inputs and attribu
   {
     const InterceptorScope scope(&recorder);
     const Tensor y = group_norm(clamp(cube(x) * 2, 0), 2);
-    sum(stack({y, y}), -1).backward(ones({2, 2, 4}));
+    sum(roll(y, 1), -1).backward(ones({2, 4}));
   }
-  REQUIRE(recorder.names == Names{"cube", "mul", "clamp", "group_norm", "stack", "sum"});
+  REQUIRE(recorder.names == Names{"cube", "mul", "clamp", "group_norm", "roll", "sum"});
   CHECK(recorder.escapes == 0);
   CHECK(recorder.calls[0].inputs[0].id() == x.id());
   check_equal(recorder.calls[1].inputs[1], scalar_tensor(2.0));
   CHECK(recorder.calls[2].attributes.real("max") == std::numeric_limits<double>::infinity());
   CHECK(recorder.calls[3].attributes.integer("groups") == 2);
-  CHECK(recorder.calls[5].attributes.shape("dims") == Shape{3});
+  CHECK(recorder.calls[5].attributes.shape("dims") == Shape{2});
 }
 
 TEST_CASE("an interceptor may replace results, and an outer one sees its ops") {

@@ -193,3 +193,9 @@ TEST_CASE("misusing a module is an error that says what to do") {
   CHECK_THROWS_WITH(nn::clone(moved), mentions("moved"));
   CHECK_THROWS_WITH(moved.register_forward_hook([](nn::Call& /*call*/) {}), mentions("moved"));
 }
+
+TEST_CASE("a child asked for as another class is empty, and using it is an error") {
+  auto model = nn::sequential(nn::ReLU());
+  CHECK_FALSE(model[0].as<nn::Linear>());
+  CHECK_THROWS_WITH(model[0].as<nn::Linear>()->weight, mentions("empty"));
+}

@@ -351,6 +351,9 @@ TEST_CASE("the batch may leave axis 0, and examples may meet") {
       },
       [](const Tensor& x) { return x + x[0]; },
       [](const Tensor& x) {
+        return stack({x, tanh(x)}, 1);
+      },
+      [](const Tensor& x) {
         return x.transpose(0, 1).reshape({-1, 4});
       }};
   for (size_t i = 0; i < functions.size(); ++i) {
