@@ -2,6 +2,7 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(stepgrad_test_support OBJECT ${support_sources})
 stepgrad_set_options(stepgrad_test_support)
 target_include_directories(stepgrad_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(stepgrad_test_support SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(stepgrad_test_support PUBLIC stepgrad_zoo Catch2::Catch2 xtensor)
 # Tests spend their time in the library, and unoptimized they compile several times faster.
 target_compile_options(stepgrad_test_support PUBLIC -O0)

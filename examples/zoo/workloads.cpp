@@ -36,13 +36,13 @@ const std::vector<Workload>& workloads() {
   return all;
 }
 
-const Workload& workload(const std::string& name) {
+const Workload& workload(std::string_view name) {
   std::string names;
   for (const Workload& candidate : workloads()) {
     if (candidate.name == name) return candidate;
     names += " " + candidate.name;
   }
-  throw ValueError("workload: got '" + name + "', expected one of" + names);
+  throw ValueError("workload: got '" + std::string(name) + "', expected one of" + names);
 }
 
 }  // namespace stepgrad::zoo

@@ -20,6 +20,6 @@ struct Workload {
 };
 
 const std::vector<Workload>& workloads();
-const Workload& workload(const std::string& name);
+const Workload& workload(std::string_view name);
 
 }  // namespace stepgrad::zoo

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <stepgrad/core/autograd/interceptor.hpp>
 #include <stepgrad/core/ops/creation.hpp>
@@ -40,6 +41,8 @@ void limit_change(const Tensor& dense, double share, FunctionRef<void()> change)
   for (size_t i = 0; i < before.size(); ++i) {
     const T reach = static_cast<T>(share) * std::abs(before[i]);
     value[i] = std::clamp(value[i], before[i] - reach, before[i] + reach);
+    // Many such steps would otherwise take it to 0 after all.
+    if (std::abs(value[i]) < std::min<T>(std::abs(before[i]), FLT_EPSILON)) value[i] = before[i];
   }
 }
 

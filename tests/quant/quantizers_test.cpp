@@ -177,6 +177,18 @@ TEST_CASE("a learned scale stays positive under a step larger than itself") {
   CHECK(module(tensor({0.1})).item() == Approx(0.1).margin(0.001));
 }
 
+TEST_CASE("a learned scale that is pushed down for ever stays usable") {
+  LearnableFakeQuantize module;
+  module.set_grid(tensor({0.001}), zeros({1}));
+  nn::Adam optimizer(module.parameters(), {.lr = 0.002});
+  for (int step = 0; step < 2000; ++step) {
+    optimizer.zero_grad();
+    sum(module(ones({4}))).backward();
+    optimizer.step();
+  }
+  CHECK(module.grid().scale.item() == Approx(FLT_EPSILON).epsilon(0.06));
+}
+
 TEST_CASE("weight decay leaves scales and zero points alone") {
   LearnableFakeQuantize module;
   module.set_grid(tensor({0.25}), tensor({3.0}));
