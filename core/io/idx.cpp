@@ -13,27 +13,59 @@ namespace {
 
 constexpr int64_t max_deflate_ratio = 1032;
 
-/// Reads a gzip file as its contents, and any other as it is.
+/// Reads a gzip file as its contents, and any other as it is. It calls inflate itself, because
+/// gzread can take a file that has lost its checksum for a whole one.
 class Stream {
  public:
-  explicit Stream(const std::string& path) : file_(gzopen(path.c_str(), "rbe"), gzclose) {
-    STEPGRAD_CHECK(file_, FileError, "it cannot be opened");
+  explicit Stream(const InputFile& file) : file_(file) {
+    std::array<uint8_t, 2> magic{};
+    file.read(0, magic.data(), std::min<int64_t>(2, file.size()));
+    is_gzip_ = magic[0] == 0x1f && magic[1] == 0x8b;
+    STEPGRAD_CHECK(inflateInit2(&zlib_, 16 + MAX_WBITS) == Z_OK, Error, "zlib is out of memory");
   }
-  bool is_gzip() const { return gzdirect(file_.get()) == 0; }
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream() { inflateEnd(&zlib_); }
+
+  bool is_gzip() const { return is_gzip_; }
 
   /// Returns whether there were that many bytes.
-  bool read(void* to, int64_t bytes) const {
-    gzclearerr(
-        file_.get());  // Else zlib may stop at the end of the file, and not miss its checksum.
-    const size_t got = gzfread(to, 1, bytes, file_.get());
-    int status = Z_OK;
-    gzerror(file_.get(), &status);
-    STEPGRAD_CHECK(status == Z_OK, FileError, "it is damaged or cut short; fetch it again");
-    return static_cast<int64_t>(got) == bytes;
+  bool read(void* to, int64_t bytes) {
+    if (!is_gzip_) return take(to, bytes) == bytes;
+    zlib_.next_out = static_cast<Bytef*>(to);
+    while (bytes > 0) {
+      if (zlib_.avail_in == 0) {
+        zlib_.next_in = buffer_.data();
+        zlib_.avail_in = take(buffer_.data(), std::ssize(buffer_));
+      }
+      if (at_member_end_) {  // A gzip file may hold several, one after another.
+        if (zlib_.avail_in == 0) return false;
+        inflateReset(&zlib_);
+      }
+      const auto wanted = static_cast<uInt>(std::min<int64_t>(bytes, INT32_MAX));
+      zlib_.avail_out = wanted;
+      const int status = inflate(&zlib_, Z_NO_FLUSH);
+      at_member_end_ = status == Z_STREAM_END;
+      STEPGRAD_CHECK(status == Z_OK || at_member_end_, FileError,
+                     "it is damaged or cut short; fetch it again");
+      bytes -= wanted - zlib_.avail_out;
+    }
+    return true;
   }
 
  private:
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+  int64_t take(void* to, int64_t most) {
+    const int64_t count = std::min(most, file_.size() - offset_);
+    file_.read(offset_, to, count);
+    offset_ += count;
+    return count;
+  }
+
+  const InputFile& file_;
+  int64_t offset_ = 0;
+  bool is_gzip_, at_member_end_ = false;
+  z_stream zlib_{};
+  std::vector<Bytef> buffer_ = std::vector<Bytef>(1 << 16);
 };
 
 DType dtype_of_code(uint8_t code) {
@@ -57,7 +89,7 @@ void from_big_endian(T* values, int64_t count) {
     std::reverse(bytes + i * sizeof(T), bytes + (i + 1) * sizeof(T));
 }
 
-Tensor read_tensor(const Stream& stream, int64_t file_bytes, IdxOptions options) {
+Tensor read_tensor(Stream& stream, int64_t file_bytes, IdxOptions options) {
   std::array<uint8_t, 4> magic{};
   STEPGRAD_CHECK(stream.read(magic.data(), 4) && magic[0] == 0 && magic[1] == 0, FileError,
                  "it does not begin with an IDX header; expected an IDX file, plain or gzipped");
@@ -101,9 +133,10 @@ Tensor read_tensor(const Stream& stream, int64_t file_bytes, IdxOptions options)
 }  // namespace
 
 Tensor read_idx(const std::string& path, IdxOptions options) {
-  const int64_t file_bytes = InputFile(path).size();
+  const InputFile file(path);
+  Stream stream(file);
   try {
-    return read_tensor(Stream(path), file_bytes, options);
+    return read_tensor(stream, file.size(), options);
   } catch (const FileError& error) {
     throw FileError(fmt::format("cannot read '{}': {}", path, error.what()));
   }

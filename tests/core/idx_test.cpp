@@ -89,3 +89,8 @@ TEST_CASE("a gzip file that lacks only its checksum is refused, wherever its dat
     CHECK_THROWS_WITH(read(whole.substr(0, whole.size() - 8)), mentions("cut short"));
   }
 }
+
+TEST_CASE("a gzip file of several members is read as one") {
+  const std::string bytes = idx(0x08, {3}, "abc");
+  check_equal(read(gzip(bytes.substr(0, 5)) + gzip(bytes.substr(5))), read(bytes));
+}
