@@ -35,6 +35,15 @@ if(OpenMP_CXX_FOUND)
   target_link_libraries(stepgrad PRIVATE OpenMP::OpenMP_CXX)
 endif()
 
+# Most of a source's time goes to the standard headers, so each folder is compiled as one.
+set_target_properties(stepgrad PROPERTIES UNITY_BUILD ${STEPGRAD_UNITY} UNITY_BUILD_MODE GROUP)
+foreach(source ${sources})
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${source})
+  cmake_path(REMOVE_FILENAME folder)
+  string(MAKE_C_IDENTIFIER ${folder} group)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+endforeach()
+
 # Compiles every .simd.cpp file for one instruction set. See core/simd/simd.hpp for the renaming.
 # Kernels are optimized in every build type: unoptimized, they would call shared inline functions.
 function(stepgrad_add_isa isa)
