@@ -24,4 +24,8 @@
 #include <stepgrad/quant/quantizers/fixed.hpp>
 #include <stepgrad/quant/quantizers/learnable.hpp>
 #include <stepgrad/quant/quantizers/observed.hpp>
+#include <stepgrad/quant/report/chart.hpp>
+#include <stepgrad/quant/report/graphviz.hpp>
+#include <stepgrad/quant/report/report.hpp>
+#include <stepgrad/quant/report/statistics.hpp>
 #include <stepgrad/quant/uniform/uniform_quantizer.hpp>

@@ -1,0 +1,220 @@
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <stepgrad/core/ops/creation.hpp>
+#include <stepgrad/core/ops/random.hpp>
+#include <stepgrad/nn/module/eval_scope.hpp>
+#include <stepgrad/quant/calibration/scopes.hpp>
+#include <stepgrad/quant/grid/fake_quantize.hpp>
+#include <stepgrad/quant/grid/slices.hpp>
+#include <stepgrad/quant/prepare/preparation.hpp>
+#include <stepgrad/quant/quantizers/dynamic.hpp>
+#include <stepgrad/quant/report/statistics.hpp>
+
+namespace stepgrad::quant {
+namespace {
+
+constexpr size_t histogram_bins = 96, most_levels_listed = 256;
+
+/// Watches one quantizer over two passes: the first finds the range, the second fills the bins.
+class Meter {
+ public:
+  explicit Meter(const Quantized& entry) : entry_(entry), range_(entry.quantizer->spec().range()) {}
+
+  void survey(const Tensor& x, const Tensor& quantized) {
+    const std::vector<float> before = x.to_vector(), after = quantized.to_vector();
+    for (size_t i = 0; i < before.size(); ++i) {
+      const double value = before[i], error = value - after[i];
+      signal_ += value * value;
+      noise_ += error * error;
+    }
+    count_ += x.numel();
+    if (const std::optional<Grid> grid = grid_for(x)) {
+      scales_ = grid->scale.numel();
+      survey_codes(x, quantized, *grid);
+    } else {
+      scales_ = entry_.quantizer->spec().granularity().slices(x.shape());
+      survey_results(quantized);
+    }
+    for (const double position : positions(x)) {
+      if (!std::isfinite(position)) continue;
+      low_ = std::min(low_, position);
+      high_ = std::max(high_, position);
+    }
+  }
+
+  void bin(const Tensor& x) {
+    const double per_unit = histogram_bins / (high_ - low_);
+    for (const double position : positions(x)) {
+      if (!std::isfinite(position)) continue;
+      const double place = high_ > low_ ? (position - low_) * per_unit : 0;
+      const bool outside = has_grid() && std::abs(position - middle()) > half_span();
+      (outside ? clipped_
+               : inside_)[static_cast<size_t>(std::clamp(place, 0.0, histogram_bins - 1.0))] += 1;
+    }
+  }
+
+  TensorStatistics finish() const {
+    const Quantizer& quantizer = *entry_.quantizer;
+    const Shape& shape = entry_.target.shape;
+    TensorStatistics result{.path = entry_.path,
+                            .tensor = entry_.tensor,
+                            .method = quantizer.fake_quant_enabled() ? quantizer.method() : "off",
+                            .shape = shape,
+                            .is_weight = entry_.weight.master().defined(),
+                            .bits = static_cast<double>(range_.bits()),
+                            .count = count_,
+                            .levels = range_.levels()};
+    const int64_t elements = result.is_weight || shape.size() == 0
+                                 ? shape.numel()
+                                 : shape.slice(1, shape.size()).numel();
+    result.bytes = std::llround(std::ceil(result.bits * static_cast<double>(elements) / 8)) +
+                   (result.is_weight ? 4 * scales_ : 0);
+    if (count_ == 0) return result;
+    result.snr_db = noise_ == 0 ? INFINITY : 10 * std::log10(signal_ / noise_);
+    result.levels_used = has_grid() ? std::count(used_.begin(), used_.end(), true) : most_distinct_;
+    if (has_grid()) {
+      double outside = 0;
+      for (const double count : clipped_) outside += count;
+      result.clipped = outside / static_cast<double>(count_);
+    }
+    if (low_ <= high_) result.histogram = histogram();
+    return result;
+  }
+
+ private:
+  bool has_grid() const { return !used_.empty(); }
+  bool is_dynamic() const { return static_cast<bool>(entry_.quantizer.as<DynamicFakeQuantize>()); }
+  double code_step() const {
+    return (range_.max - range_.min) / std::max(range_.levels() - 1.0, 1.0);
+  }
+  double middle() const { return (range_.min + range_.max) / 2.0; }
+  /// With a little slack, so that a value on the last tie is not clipped by our own rounding.
+  double half_span() const { return (range_.max - range_.min + 1.001 * code_step()) / 2; }
+
+  std::optional<Grid> grid_for(const Tensor& x) const {
+    if (is_dynamic()) return entry_.quantizer.as<DynamicFakeQuantize>()->grid_for(x);
+    return grid_if_any(*entry_.quantizer);
+  }
+
+  /// Each element of `x` as a code that is neither rounded nor clamped.
+  std::vector<double> unrounded_codes(const Tensor& x, const Grid& grid) const {
+    const auto level = [&](int32_t code) {
+      return dequantize(full(x.shape(), code, range_.dtype()), grid).to_vector();
+    };
+    const std::vector<float> lowest = level(range_.min), highest = level(range_.max);
+    std::vector<double> codes = x.to_vector<double>();
+    for (size_t i = 0; i < codes.size(); ++i) {
+      const double span = static_cast<double>(highest[i]) - lowest[i];
+      codes[i] = range_.min + (codes[i] - lowest[i]) / span * (range_.max - range_.min);
+    }
+    return codes;
+  }
+
+  std::vector<double> positions(const Tensor& x) const {
+    const std::optional<Grid> grid = grid_for(x);
+    return grid ? unrounded_codes(x, *grid) : x.to_vector<double>();
+  }
+
+  void survey_codes(const Tensor& x, const Tensor& quantized, const Grid& grid) {
+    used_.resize(range_.levels());
+    const Tensor& results = entry_.quantizer->fake_quant_enabled() ? quantized : x;
+    for (const double code : unrounded_codes(results, grid)) {
+      const double level =
+          std::clamp((code - range_.min) / code_step(), 0.0, range_.levels() - 1.0);
+      if (!std::isnan(level)) used_[std::lround(level)] = true;
+    }
+  }
+
+  void survey_results(const Tensor& quantized) {
+    const Granularity granularity = entry_.quantizer->spec().granularity();
+    const Tensor matrix = slice_matrix(quantized, granularity);
+    std::vector<float> values = matrix.to_vector();
+    std::replace_if(
+        values.begin(), values.end(), [](float v) { return !std::isfinite(v); }, 0.0F);
+    for (auto row = values.begin(); row != values.end(); row += matrix.size(1)) {
+      std::sort(row, row + matrix.size(1));
+      const auto end = std::unique(row, row + matrix.size(1));
+      most_distinct_ = std::max<int64_t>(most_distinct_, end - row);
+      if (results_.size() <= most_levels_listed) results_.insert(row, end);
+    }
+    // The zeros that fill up a short group are no level.
+    if (matrix.numel() > quantized.numel())
+      most_distinct_ = std::min<int64_t>(most_distinct_, range_.levels());
+  }
+
+  TensorStatistics::Histogram histogram() const {
+    TensorStatistics::Histogram result{low_, high_, inside_, clipped_};
+    if (!has_grid()) {
+      if (std::ssize(results_) <= std::min<int64_t>(most_levels_listed, range_.levels()))
+        result.levels.assign(results_.begin(), results_.end());
+      return result;
+    }
+    for (int32_t i = 0; i < range_.levels(); ++i)
+      result.levels.push_back(range_.min + i * code_step());
+    result.in_codes = scales_ > 1 || is_dynamic();
+    if (result.in_codes) return result;
+    const Grid grid = as_used(entry_.quantizer->grid());
+    const double scale = grid.scale.item(), zero_point = grid.zero_point.item();
+    const auto to_value = [&](double& code) { code = (code - zero_point) * scale; };
+    to_value(result.low);
+    to_value(result.high);
+    for (double& level : result.levels) to_value(level);
+    return result;
+  }
+
+  const Quantized& entry_;
+  CodeRange range_;
+  int64_t count_ = 0, scales_ = 0, most_distinct_ = 0;
+  double signal_ = 0, noise_ = 0, low_ = INFINITY, high_ = -INFINITY;
+  std::vector<bool> used_;   ///< For each level of a grid.
+  std::set<float> results_;  ///< Without a grid.
+  std::vector<double> inside_ = std::vector<double>(histogram_bins), clipped_ = inside_;
+};
+
+}  // namespace
+
+std::vector<TensorStatistics> tensor_statistics(nn::Module& model, const Batches& batches) {
+  const std::vector<Quantized>& entries = Preparation::of(model, "tensor_statistics").tensors;
+  std::vector<Meter> meters(entries.begin(), entries.end());
+  const nn::EvalScope eval(model);
+  const Unobserved unobserved;
+  run_stepwise(model);
+  const Generator generator = default_generator();
+  bool surveying = true;
+  Cleanup cleanup;
+  cleanup.add([&] { default_generator() = generator; });
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (entries[i].weight.master().defined()) continue;
+    cleanup.add(entries[i].quantizer->register_forward_hook([&, i](nn::Call& call) {
+      const Unobserved hidden;
+      if (call.output.numel() == 0) return;
+      surveying ? meters[i].survey(call.inputs[0], call.output) : meters[i].bin(call.inputs[0]);
+    }));
+  }
+  for (const bool first_pass : {true, false}) {
+    surveying = first_pass;
+    default_generator() = generator;  // So that a loader's random transform gives the same data.
+    batches.for_each("tensor_statistics", [&](const Example& inputs) { model.call(inputs); });
+  }
+
+  std::vector<TensorStatistics> result;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (const Tensor& weight = entries[i].weight.master(); weight.defined() && weight.numel() > 0) {
+      meters[i].survey(weight, entries[i].quantizer(weight));
+      meters[i].bin(weight);
+    }
+    result.push_back(meters[i].finish());
+  }
+  return result;
+}
+
+std::optional<Grid> grid_if_any(const Quantizer& quantizer) {
+  try {
+    return quantizer.grid();
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace stepgrad::quant
