@@ -83,7 +83,9 @@ nn::Sequential dscnn() {
   return model;
 }
 
-Gpt::Gpt() {
+Gpt::Gpt(int64_t vocabulary_size)
+    : tokens(register_module("tokens", nn::Embedding(vocabulary_size, width))),
+      head(register_module("head", nn::Linear(width, vocabulary_size))) {
   for (int64_t block = 0; block < depth; ++block) blocks->append(TransformerBlock(width, heads));
 }
 

@@ -20,14 +20,14 @@ nn::Sequential dscnn();
 struct Gpt : nn::Module {
   static constexpr int64_t vocabulary = 96, context = 64, width = 128, heads = 4, depth = 4;
 
-  Gpt();
+  explicit Gpt(int64_t vocabulary_size = vocabulary);
   Tensor forward(const Tensor& x) override;
 
-  nn::Child<nn::Embedding> tokens = register_module("tokens", nn::Embedding(vocabulary, width));
+  nn::Child<nn::Embedding> tokens;
   nn::Child<nn::Embedding> positions = register_module("positions", nn::Embedding(context, width));
   nn::Child<nn::Sequential> blocks = register_module("blocks", nn::Sequential());
   nn::Child<nn::LayerNorm> norm = register_module("norm", nn::LayerNorm(width));
-  nn::Child<nn::Linear> head = register_module("head", nn::Linear(width, vocabulary));
+  nn::Child<nn::Linear> head;
 };
 
 }  // namespace stepgrad::zoo
