@@ -11,11 +11,17 @@
 #include <stepgrad/quant/export/onnx_export.hpp>
 #include <stepgrad/quant/grid/fake_quantize.hpp>
 #include <stepgrad/quant/integer/weights.hpp>
+#include <stepgrad/quant/methods/dorefa.hpp>
+#include <stepgrad/quant/methods/pact.hpp>
+#include <stepgrad/quant/methods/power_of_two.hpp>
+#include <stepgrad/quant/methods/sign.hpp>
+#include <stepgrad/quant/methods/stochastic.hpp>
 #include <stepgrad/quant/observers/histogram.hpp>
 #include <stepgrad/quant/observers/min_max.hpp>
 #include <stepgrad/quant/observers/mse.hpp>
 #include <stepgrad/quant/observers/percentile.hpp>
 #include <stepgrad/quant/packing/pack.hpp>
+#include <stepgrad/quant/prepare/methods.hpp>
 #include <stepgrad/quant/prepare/prepare.hpp>
 #include <stepgrad/quant/prepare/recipes.hpp>
 #include <stepgrad/quant/quantized/normalization.hpp>

@@ -12,6 +12,7 @@ struct Codes {
   std::vector<int32_t> zero;  ///< In [0, top].
   std::optional<int> axis;    ///< None if one scale and zero serve the whole tensor.
   int top = 255;
+  int stride = 1;  ///< Every byte is a multiple of this, so storing them can take fewer bits.
 };
 
 /// The float32 tensor that `codes` stand for. Nothing may write to `codes.bytes` afterwards.

@@ -1,8 +1,8 @@
 #include <stepgrad/core.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/quant/adaround/quantizer.hpp>
-#include <stepgrad/quant/graph/roles.hpp>
 #include <stepgrad/quant/grid/fake_quantize.hpp>
+#include <stepgrad/quant/grid/slices.hpp>
 
 namespace stepgrad::quant {
 namespace {
@@ -15,17 +15,13 @@ GridSpec spec_of(const Grid& grid) {
           .quant_min = grid.range.min,
           .quant_max = grid.range.max,
           .axis = grid.granularity.axis,
-          .group_size = grid.granularity.group_size};
+          .group_size = grid.granularity.group_size,
+          .code_stride = grid.range.stride};
 }
 
-/// One number for each slice of a grid, as a tensor that broadcasts to `shape`.
-Tensor per_element(const Tensor& values, const Granularity& granularity, const Shape& shape) {
-  if (!granularity.axis) return values.reshape({});
-  if (granularity.group_size == 0)
-    return values.reshape(only_axis(shape, wrap_axis("grid", *granularity.axis, shape.size())));
-  const Grid numbering{arange(1, values.numel() + 1, 1, float32), zeros({1}), {}, granularity};
-  const Tensor slices = dequantize(ones(shape, uint8), numbering).to(int64) - 1;
-  return index_select(values, 0, slices.flatten()).reshape(shape);
+/// The highest code that is not above `steps`, if the grid had no ends.
+Tensor code_below(const Tensor& steps, const CodeRange& range) {
+  return range.stride == 1 ? floor(steps) : 2 * floor((steps - 1) / 2) + 1;
 }
 
 /// The two grid values around each weight: `below` and `below + rise`. Beyond the grid, `rise` is
@@ -38,9 +34,9 @@ struct Neighbours {
     const auto on_grid = [&](const Tensor& steps) {
       return clamp(steps, grid.range.min - zero, grid.range.max - zero) * scale;
     };
-    const Tensor steps = floor(weight / scale);
+    const Tensor steps = code_below(weight / scale, grid.range);
     below = on_grid(steps);
-    rise = on_grid(steps + 1) - below;
+    rise = on_grid(steps + grid.range.stride) - below;
   }
   Tensor below, rise;
 };
@@ -73,7 +69,7 @@ void AdaRoundFakeQuantize::check_shape(const Tensor& x) const {
 
 void AdaRoundFakeQuantize::start_from(const Tensor& weight) const {
   const Tensor steps = weight / per_element(scale, spec().granularity(), weight.shape());
-  const Tensor fraction = steps - floor(steps);
+  const Tensor fraction = (steps - code_below(steps, spec().range())) / spec().code_stride;
   V.master().copy_(log((fraction - gamma) / (zeta - fraction)));
   enable_observer(false);
 }

@@ -10,6 +10,16 @@ namespace stepgrad::quant {
 
 using namespace integer;
 
+namespace {
+
+/// The grid, with the 0 that padding and ReLU bring in.
+Value with_zero(Value grid) {
+  grid.stride = 1;
+  return grid;
+}
+
+}  // namespace
+
 Lowering::Lowering(const Graph& graph) : graph_(graph) {
   for (const int input : graph.inputs) {
     const Graph::Value& value = graph.values[input];
@@ -28,6 +38,7 @@ std::optional<int> Lowering::codes_of(int value) {
 std::optional<int> Lowering::find_codes(int value) {
   const Graph::Op* op = graph_.producer(value);
   if (op == nullptr || !graph_.varies(value)) return {};
+  if (op->name == "straight_through") return codes_of(op->inputs[1]);
   const Role role = role_of(graph_, *op);
   if (role == Role::quantizer) return lower_quantizer(*op);
   if (role != Role::move && role != Role::max_pool && op->name != "relu") return {};
@@ -38,7 +49,7 @@ std::optional<int> Lowering::find_codes(int value) {
   builder.name = op->path;
   Sums sums = sums_of_codes(builder, *input);
   fold_into(sums.map, graph_, *op);
-  return sums.emit(sums.map, builder[*input]);
+  return sums.emit(sums.map, with_zero(builder[*input]));
 }
 
 std::optional<int> Lowering::lower_quantizer(const Graph::Op& op) {
@@ -48,12 +59,7 @@ std::optional<int> Lowering::lower_quantizer(const Graph::Op& op) {
         "an activation's grid must be per tensor, of at most 8 bits, with an integer zero point";
     return {};
   }
-  const Value target{{},
-                     {},
-                     uint8,
-                     grid.scale.item<float>(),
-                     grid.zero_point.item<int32_t>() - grid.range.min,
-                     grid.range.max - grid.range.min};
+  const Value target = value_on(grid);
   if (const auto rounded = round_to(target, op.inputs[0])) return rounded;
   const Graph::Op* source = graph_.producer(op.inputs[0]);
   const bool scaled = source != nullptr && scales_model_input(graph_, *source);
@@ -198,7 +204,7 @@ int Lowering::lower_move(const Graph::Op& op, int input) {
     const Shape& amounts = op.attributes.shape("pad");
     Pad pad{Shape::filled(shape.size(), 0)};
     for (int i = 0; i < amounts.size(); i += 2) pad.before[shape.size() - 1 - i / 2] = amounts[i];
-    return builder.add(pad, {input}, x, shape, x.order);
+    return builder.add(pad, {input}, with_zero(x), shape, x.order);
   }
   return builder.reshape(input, shape);
 }

@@ -9,12 +9,10 @@
 namespace stepgrad::quant::c {
 namespace {
 
-int width_of(const Codes& weight) { return std::max(integer::bits_for(weight.top), 1); }
-
-std::vector<uint8_t> packed(const std::vector<uint8_t>& codes, int bits) {
+std::vector<uint8_t> packed(const std::vector<uint8_t>& codes, int bits, int stride) {
   std::vector<uint8_t> bytes(ceil_div(std::ssize(codes) * bits, 8));
   for (size_t i = 0, bit = 0; i < codes.size(); ++i, bit += bits) {
-    const unsigned shifted = static_cast<unsigned>(codes[i]) << (bit % 8);
+    const unsigned shifted = static_cast<unsigned>(codes[i] / stride) << (bit % 8);
     bytes[bit / 8] |= shifted & 255U;
     if (shifted > 255) bytes[bit / 8 + 1] |= shifted >> 8U;
   }
@@ -44,24 +42,27 @@ std::string define_rounding(Unit& unit, const integer::Requantization& requantiz
                       {"zero", output.zero},
                       {"period", std::ssize(cycle.indices)},
                       {"repeat", cycle.indices.size() > 1 ? cycle.repeat : 1},
+                      {"even", output.stride == 2},
                       {"wide", output.dtype == int32}});
 }
 
 std::string define_weights(Unit& unit, const Codes& weight, const Tensor& bytes) {
   std::vector<uint8_t> zero(weight.zero.begin(), weight.zero.end());
   if (std::equal(zero.begin() + 1, zero.end(), zero.begin())) zero.resize(1);
-  const int bits = width_of(weight);
+  const int bits = integer::bits_for(weight);
   unit.use(kernel::weights);
   return unit.record(
       "weights", "weights",
-      {{"packed", unit.array("packed", tensor(packed(bytes.to_vector<uint8_t>(), bits)))},
+      {{"packed",
+        unit.array("packed", tensor(packed(bytes.to_vector<uint8_t>(), bits, weight.stride)))},
        {"bits", bits},
+       {"stride", weight.stride},
        {"zero", unit.array("zero", tensor(zero))},
        {"zero_varies", zero.size() > 1}});
 }
 
 std::string choose_dot(Unit& unit, const Codes& weight) {
-  const int bits = width_of(weight);
+  const int bits = weight.stride == 1 ? integer::bits_for(weight) : 0;
   unit.use(bits == 8 ? kernel::dot_bytes : bits == 4 ? kernel::dot_nibbles : kernel::dot_bits);
   return bits == 8 ? "dot_bytes" : bits == 4 ? "dot_nibbles" : "dot_bits";
 }

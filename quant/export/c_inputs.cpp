@@ -84,10 +84,11 @@ Input::Input(const integer::Program& program, size_t position, CInput form)
       continue;
     }
     const Value& grid = program.values[layer.output];
-    STEPGRAD_CHECK(
-        form_.kind != CInput::codes || !grid_ ||
-            (grid_->scale == grid.scale && grid_->zero == grid.zero && grid_->top == grid.top),
-        ValueError, "export_c: {} is quantized to several grids; give it as pixels or pcm", name);
+    STEPGRAD_CHECK(form_.kind != CInput::codes || !grid_ ||
+                       (grid_->scale == grid.scale && grid_->zero == grid.zero &&
+                        grid_->top == grid.top && grid_->stride == grid.stride),
+                   ValueError,
+                   "export_c: {} is quantized to several grids; give it as pixels or pcm", name);
     const auto& factor = std::get<integer::Quantize>(layer.operation).factor;
     STEPGRAD_CHECK(
         !grid_ || (!factor && !factor_.defined()), ValueError,
@@ -116,9 +117,9 @@ std::string Input::describe(const std::string& macro_prefix) const {
     meaning = "values that the model does not use";
   } else if (form_.kind == CInput::codes) {
     meaning = fmt::format(
-        "codes from 0 to MAX.\n * The model sees (code - ZERO) * SCALE_MANTISSA * "
+        "{}codes from 0 to MAX.\n * The model sees (code - ZERO) * SCALE_MANTISSA * "
         "2^SCALE_EXPONENT, a scale of {}",
-        grid_->scale);
+        grid_->stride == 2 ? "even " : "", grid_->scale);
     if (factor_.defined()) {
       meaning += fmt::format(",\n * as its input times these factors, of shape {}: {}",
                              to_string(factor_.shape()), listed(factor_.to_vector<double>()));
@@ -143,9 +144,10 @@ std::string Input::describe(const std::string& macro_prefix) const {
 Tensor Input::random_example(Generator& generator) const {
   int64_t top = iinfo(dtype()).max;
   if (form_.kind == CInput::indices) top = std::min<int64_t>(rows_ - 1, iinfo(model_dtype_).max);
-  if (form_.kind == CInput::codes && grid_) top = grid_->top;
+  const int64_t stride = form_.kind == CInput::codes && grid_ ? grid_->stride : 1;
+  if (form_.kind == CInput::codes && grid_) top = grid_->top / stride;
   const int64_t bottom = form_.kind == CInput::pcm ? INT16_MIN : 0;
-  return randint(bottom, top + 1, shape, int64, generator).to(dtype());
+  return (randint(bottom, top + 1, shape, int64, generator) * stride).to(dtype());
 }
 
 Tensor Input::to_model(const Tensor& samples) const {
@@ -177,8 +179,8 @@ Buffer Input::read(Unit& unit, const Value& grid) const {
   const Buffer codes = unit.allocate(shape.numel(), uint8);
   if (form_.kind == CInput::codes) {
     unit.use(kernel::read_codes);
-    unit.checked_call("read_codes",
-                      {std::to_string(grid.top), std::to_string(shape.numel()), name, unit[codes]});
+    unit.checked_call("read_codes", {std::to_string(grid.top), std::to_string(grid.stride),
+                                     std::to_string(shape.numel()), name, unit[codes]});
     return codes;
   }
   Tensor table = code_table(grid);

@@ -16,7 +16,7 @@ struct Kernel {
 
 namespace kernel {
 
-inline constexpr Kernel rounding{320, {}, R"c(
+inline constexpr Kernel rounding{336, {}, R"c(
 /* How a layer turns its sums into codes. Scales, bias, batch norm and ReLU are all in here:
  *
  *     code = clamp(round((sum * multiplier + offset) / 2^shift) + zero, low, high)
@@ -29,6 +29,7 @@ typedef struct {
   int32_t bounds_vary; /* If not, low and high have one element. */
   int32_t zero;
   int32_t period, repeat; /* Each of `period` constants serves `repeat` outputs, in a cycle. */
+  int32_t even;           /* If 1, an odd code is raised by 1. */
   int32_t wide;           /* Whether codes are int32_t and not uint8_t. */
 } rounding;
 
@@ -56,7 +57,7 @@ static void write_sum(writer *out, int32_t sum) {
   if (how->wide) {
     ((int32_t *)out->codes)[out->written++] = (int32_t)code;
   } else {
-    ((uint8_t *)out->codes)[out->written++] = (uint8_t)code;
+    ((uint8_t *)out->codes)[out->written++] = (uint8_t)(code + (code & how->even));
   }
   if (++out->repeated == how->repeat) {
     out->repeated = 0;
@@ -92,11 +93,11 @@ static void read_pcm(const int32_t *lowest, int32_t channels, int32_t size, cons
 }
 )c"};
 
-inline constexpr Kernel read_codes{48, {}, R"c(
+inline constexpr Kernel read_codes{64, {}, R"c(
 /* Returns 0 if a code is not on the grid. */
-static int read_codes(int32_t top, int32_t size, const uint8_t *x, uint8_t *y) {
+static int read_codes(int32_t top, int32_t stride, int32_t size, const uint8_t *x, uint8_t *y) {
   for (int32_t i = 0; i < size; ++i) {
-    if (x[i] > top) return 0;
+    if (x[i] > top || (x[i] & (stride - 1))) return 0;
     y[i] = x[i];
   }
   return 1;

@@ -11,6 +11,7 @@ inline constexpr Kernel weights{0, {}, R"c(
 typedef struct {
   const uint8_t *packed;
   int32_t bits;
+  int32_t stride; /* What is stored is the code divided by this. */
   const uint8_t *zero;
   int32_t zero_varies; /* Whether each output channel has a zero of its own. */
 } weights;
@@ -51,7 +52,7 @@ static int32_t dot_nibbles(const weights *w, int32_t first, int32_t zero, const 
 }
 )c"};
 
-inline constexpr Kernel dot_bits{128, {&dot}, R"c(
+inline constexpr Kernel dot_bits{144, {&dot}, R"c(
 static int32_t dot_bits(const weights *w, int32_t first, int32_t zero, const uint8_t *x,
                         int32_t step, int32_t x_zero, int32_t count) {
   const int32_t bits = w->bits, mask = (1 << bits) - 1, start = first * bits;
@@ -62,7 +63,7 @@ static int32_t dot_bits(const weights *w, int32_t first, int32_t zero, const uin
       held |= (int32_t)*byte++ << held_bits;
       held_bits += 8;
     }
-    sum += (x[at] - x_zero) * ((held & mask) - zero);
+    sum += (x[at] - x_zero) * ((held & mask) * w->stride - zero);
     held >>= bits;
     held_bits -= bits;
   }
@@ -138,7 +139,7 @@ static void convolution(const convolution_layer *layer, const uint8_t *x, void *
 }
 )c"};
 
-inline constexpr Kernel embedding{224, {&weights, &rounding}, R"c(
+inline constexpr Kernel embedding{232, {&weights, &rounding}, R"c(
 typedef struct {
   int32_t count, rows, width;
   const weights *weights;   /* [rows][width] */
@@ -158,7 +159,7 @@ static int embedding(const embedding_layer *layer, const int32_t *indices, void 
       int32_t held = w->packed[bit >> 3];
       if ((bit & 7) + w->bits > 8) held |= (int32_t)w->packed[(bit >> 3) + 1] << 8;
       held = (held >> (bit & 7)) & ((1 << w->bits) - 1);
-      write_sum(&out, held - w->zero[w->zero_varies ? row : 0]);
+      write_sum(&out, held * w->stride - w->zero[w->zero_varies ? row : 0]);
     }
   }
   return 1;

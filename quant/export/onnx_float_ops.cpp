@@ -7,6 +7,7 @@
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/quant/export/onnx_writer.hpp>
 #include <stepgrad/quant/grid/fake_quantize.hpp>
+#include <stepgrad/quant/integer/real_map.hpp>
 #include <stepgrad/quant/integer/replay.hpp>
 
 namespace stepgrad::quant::onnx {
@@ -181,10 +182,8 @@ Name fake_quantize(Call c) {
   STEPGRAD_CHECK(!grid.granularity.axis && !grid.float_zero_point && grid.range.bits() <= 16, Error,
                  "an activation's grid must be per tensor, of at most 16 bits, with an integer "
                  "zero point");
-  const Value target{.scale = grid.scale.item<float>(),
-                     .zero = grid.zero_point.item<int32_t>() - grid.range.min,
-                     .top = grid.range.levels() - 1};
-  return c.w.quantize(c.w.fence(c.x(), target), c.layer.output, target);
+  const Value target = integer::value_on(grid);
+  return c.w.quantize(c.w.snap(c.w.fence(c.x(), target), target), c.layer.output, target);
 }
 
 /// Ops that ONNX has with the same inputs and no attributes.

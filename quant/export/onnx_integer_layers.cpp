@@ -31,7 +31,8 @@ struct Rest {
     for (size_t i = 0; i < requantization.shift.size(); ++i) {
       const double step = std::ldexp(double{output.scale}, -requantization.shift[i]);
       factor.push_back(requantization.multiplier[i] * step / unit);
-      addend.push_back(static_cast<double>(requantization.offset[i]) * step);
+      const double half_step = output.stride == 2 ? output.scale / 2.0 : 0;  // The offset lacks it.
+      addend.push_back(static_cast<double>(requantization.offset[i]) * step + half_step);
     }
   }
 
@@ -52,7 +53,10 @@ struct LayerWriter {
   Name x(size_t i = 0) const { return w.real_of(layer.inputs[i]); }
 
   Name rounded(const Name& y) const {
-    return output.dtype == uint8 ? w.quantize(y, layer.output, output) : y;
+    if (output.dtype != uint8) return y;
+    const bool only_moves =
+        layer.requantization() == nullptr && !std::holds_alternative<Quantize>(layer.operation);
+    return w.quantize(only_moves ? y : w.snap(y, output), layer.output, output);
   }
 
   Name apply(const Rest& rest, Name y) const {

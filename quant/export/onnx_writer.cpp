@@ -74,7 +74,7 @@ Name Writer::real_of(int value) {
 Name Writer::constant_of(const integer::Constant& stored) {
   if (!stored.grid) return constant(stored.tensor);
   const Grid grid = as_used(*stored.grid);
-  const int32_t top = grid.range.levels() - 1;
+  const int32_t top = grid.range.max - grid.range.min;
   STEPGRAD_CHECK(!grid.float_zero_point && top <= UINT16_MAX, Error,
                  "DequantizeLinear needs integer zero points and at most 16 bits; choose an affine "
                  "or symmetric grid for the weight");
@@ -120,6 +120,13 @@ Name Writer::fence(const Name& x, const Value& grid) {
   const double scale = grid.scale;
   return node("Min",
               {node("Max", {x, real(-grid.zero * scale)}), real((grid.top - grid.zero) * scale)});
+}
+
+Name Writer::snap(const Name& x, const Value& grid) {
+  if (grid.stride == 1) return x;
+  const Name gap = real(2.0 * grid.scale);
+  return node("Add",
+              {node("Mul", {node("Floor", {node("Div", {x, gap})}), gap}), real(grid.scale)});
 }
 
 Name Writer::weight(const std::vector<int32_t>& values, const Shape& shape, int32_t top,

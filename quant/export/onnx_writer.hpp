@@ -28,6 +28,8 @@ class Writer : public Graph {
   /// Keeps x within the grid, in a way that no optimizer removes. Without that, one would merge
   /// two adjacent grids into a third, or quantize the float weights of a layer between two grids.
   Name fence(const Name& x, const Value& grid);
+  /// Rounds to the odd steps of a grid with stride 2, which QuantizeLinear cannot do.
+  Name snap(const Name& x, const Value& grid);
   /// DequantizeLinear of stored codes, with one scale or one for each index along `axis`.
   Name weight(const std::vector<int32_t>& values, const Shape& shape, int32_t top,
               const std::vector<double>& scales, const std::vector<int32_t>& zeros, int64_t axis);

@@ -44,7 +44,8 @@ Tensor snap_to_grid(const Slices& slices, const Roundings& roundings, const Grid
                 {},
                 {},
                 slices.granularity.axis,
-                grid.range.max - grid.range.min};
+                grid.range.max - grid.range.min,
+                grid.range.stride};
     for (const Rounding& rounding : roundings) {
       codes.scale.push_back(rounding.scale);
       codes.zero.push_back(static_cast<int32_t>(-rounding.low));
@@ -114,6 +115,7 @@ Tensor fake_quantize(const Tensor& x, const Grid& grid, const FakeQuantizeOption
   if (grid.granularity.axis) {
     attributes.push_back({"axis", wrap_axis("fake_quantize", *grid.granularity.axis, x.dim())});
   }
+  if (grid.range.stride != 1) attributes.push_back({"code_stride", grid.range.stride});
   Op op("fake_quantize", {x, grid.scale, grid.zero_point}, std::move(attributes));
   return op.finish(fake_quantize_slices(Slices(x, grid.granularity), grid, options));
 }
@@ -139,6 +141,8 @@ Grid grid_of(const Attributes& attributes, const Tensor& scale, const Tensor& ze
             {{}, attributes.integer("group_size")},
             attributes.integer("float_zero_point") != 0};
   if (attributes.has("axis")) grid.granularity.axis = attributes.integer("axis");
+  if (attributes.has("code_stride"))
+    grid.range.stride = static_cast<int32_t>(attributes.integer("code_stride"));
   return as_used(grid);
 }
 

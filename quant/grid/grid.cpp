@@ -11,6 +11,7 @@ namespace stepgrad::quant {
 namespace {
 
 constexpr int max_bits = 16;
+constexpr int max_odd_bits = 7;  // With the gaps between them, more codes would not fit a byte.
 
 /// (high - low) / steps, which is finite even where the difference is not.
 float step_size(float low, float high, float steps) {
@@ -31,8 +32,21 @@ CodeRange CodeRange::signed_bits(int bits, bool narrow) {
   return {narrow ? -max : -max - 1, max};
 }
 
+CodeRange CodeRange::odd_bits(int bits) {
+  STEPGRAD_CHECK(bits >= 1 && bits <= max_odd_bits, ValueError,
+                 "got {} bits, expected 1 to {} for a grid of odd codes", bits, max_odd_bits);
+  const int32_t max = unsigned_bits(bits).max;
+  return {-max, max, 2};
+}
+
+CodeRange CodeRange::checked() const {
+  const Scheme scheme = stride == 1 ? Scheme::affine : Scheme::symmetric;
+  return GridSpec{.scheme = scheme, .quant_min = min, .quant_max = max, .code_stride = stride}
+      .range();
+}
+
 int CodeRange::bits() const {
-  return std::max(1, static_cast<int>(std::bit_width(static_cast<uint32_t>(max - min))));
+  return std::max(1, static_cast<int>(std::bit_width(static_cast<uint32_t>(levels() - 1))));
 }
 
 DType CodeRange::dtype() const {
@@ -49,6 +63,14 @@ int64_t Granularity::slices(const Shape& shape) const {
   if (!axis) return 1;
   const int64_t rows = shape[wrap_axis("grid", *axis, shape.size())];
   return group_size == 0 || rows == 0 ? rows : rows * ceil_div(shape.numel() / rows, group_size);
+}
+
+GridSpec GridSpec::symmetric(const CodeRange& range, std::optional<int64_t> axis) {
+  return {.scheme = Scheme::symmetric,
+          .quant_min = range.min,
+          .quant_max = range.max,
+          .axis = axis,
+          .code_stride = range.stride};
 }
 
 CodeRange GridSpec::range() const {
@@ -70,7 +92,13 @@ CodeRange GridSpec::range() const {
     min >>= 1;
     max >>= 1;
   }
-  return {static_cast<int32_t>(min), static_cast<int32_t>(max)};
+  const bool odd =
+      scheme == Scheme::symmetric && min == -max && max % 2 == 1 && max < (1 << max_odd_bits);
+  STEPGRAD_CHECK(code_stride == 1 || (code_stride == 2 && odd), ValueError,
+                 "got code stride {} on [{}, {}], expected 1, or 2 on a symmetric grid from -n to "
+                 "n, with n odd and below {}",
+                 code_stride, min, max, 1 << max_odd_bits);
+  return {static_cast<int32_t>(min), static_cast<int32_t>(max), static_cast<int32_t>(code_stride)};
 }
 
 Grid grid_for_range(const GridSpec& spec, const ValueRange& values) {
@@ -106,7 +134,7 @@ Grid grid_for_range(const GridSpec& spec, const ValueRange& values) {
 }
 
 std::string to_string(const CodeRange& range) {
-  return fmt::format("[{}, {}]", range.min, range.max);
+  return fmt::format("{}[{}, {}]", range.stride == 2 ? "odd " : "", range.min, range.max);
 }
 
 std::string to_string(const Granularity& granularity) {

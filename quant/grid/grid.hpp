@@ -10,12 +10,17 @@ using stepgrad::to_string;
 /// The integers from `min` to `max` that codes may take.
 struct CodeRange {
   int32_t min = 0, max = 255;
+  int32_t stride = 1;  ///< With 2 the codes are the odd numbers, and the zero point is 0.
 
   static CodeRange unsigned_bits(int bits);
   /// [-8, 7] at 4 bits, or [-7, 7] if `narrow`.
   static CodeRange signed_bits(int bits, bool narrow = false);
+  /// {-1, 1} at 1 bit, {-3, -1, 1, 3} at 2, and so on up to 7 bits.
+  static CodeRange odd_bits(int bits);
 
-  int32_t levels() const { return max - min + 1; }
+  int32_t levels() const { return (max - min) / stride + 1; }
+  /// Returns a copy, or throws if no grid can have this range.
+  CodeRange checked() const;
   /// The fewest bits that tell the codes apart.
   int bits() const;
   /// The smallest of uint8, int8, int16 and int32 that holds them.
@@ -52,7 +57,10 @@ struct GridSpec {
   bool reduce_range = false;                        ///< Halves the range.
   std::optional<int64_t> axis{};
   int64_t group_size = 0;
+  int64_t code_stride = 1;  ///< 2 leaves the odd codes of a symmetric range such as [-3, 3].
 
+  /// A symmetric grid with these codes.
+  static GridSpec symmetric(const CodeRange& range, std::optional<int64_t> axis = {});
   /// Checks the options, and gives the range that they come to.
   CodeRange range() const;
   Granularity granularity() const { return {axis, group_size}; }

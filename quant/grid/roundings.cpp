@@ -6,7 +6,7 @@
 namespace stepgrad::quant {
 
 std::vector<Rounding> roundings_of(const Grid& grid, int64_t slices) {
-  GridSpec{.quant_min = grid.range.min, .quant_max = grid.range.max}.range();
+  const bool odd = grid.range.checked().stride == 2;
   const auto scales = grid.scale.to_vector();
   const auto zeros = grid.zero_point.to_vector();
   STEPGRAD_CHECK(std::ssize(scales) == slices && (std::ssize(zeros) == slices || zeros.size() == 1),
@@ -23,6 +23,8 @@ std::vector<Rounding> roundings_of(const Grid& grid, int64_t slices) {
         scale > 0 && std::isfinite(scale) && std::isfinite(1 / scale) && std::isfinite(zero),
         ValueError, "got scale {} and zero point {}, expected finite ones and a scale above 0",
         scale, zero);
+    STEPGRAD_CHECK(!odd || (zero == 0 && !grid.float_zero_point), ValueError,
+                   "got zero point {}, expected the integer 0 for odd codes", zero);
     if (grid.float_zero_point) {
       roundings[i] = {scale, 1 / scale, zero, min, max};
       continue;
@@ -31,7 +33,7 @@ std::vector<Rounding> roundings_of(const Grid& grid, int64_t slices) {
     STEPGRAD_CHECK(zero >= min && zero <= max, ValueError,
                    "got zero point {}, expected one within the range {}", zero,
                    to_string(grid.range));
-    roundings[i] = {scale, 1 / scale, 0, min - zero, max - zero};
+    roundings[i] = {scale, 1 / scale, 0, min - zero, max - zero, odd};
   }
   return roundings;
 }

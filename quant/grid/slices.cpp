@@ -1,10 +1,14 @@
 #include <algorithm>
 #include <cmath>
+#include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/ops/creation.hpp>
+#include <stepgrad/core/ops/indexing.hpp>
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/support/parallel.hpp>
 #include <stepgrad/core/tensor/copy.hpp>
+#include <stepgrad/core/tensor/per_channel.hpp>
+#include <stepgrad/quant/grid/fake_quantize.hpp>
 #include <stepgrad/quant/grid/slices.hpp>
 
 namespace stepgrad::quant {
@@ -71,6 +75,16 @@ ValueRange value_range(const Tensor& x, const Granularity& granularity) {
 
 Grid grid_for_tensor(const GridSpec& spec, const Tensor& x) {
   return grid_for_range(spec, value_range(x, spec.granularity()));
+}
+
+Tensor per_element(const Tensor& values, const Granularity& granularity, const Shape& shape) {
+  if (!granularity.axis) return values.reshape({});
+  const int later_axes = shape.size() - 1 - wrap_axis("grid", *granularity.axis, shape.size());
+  if (granularity.group_size == 0)
+    return values.reshape(per_channel_shape(values.numel(), later_axes));
+  const Grid numbering{arange(1, values.numel() + 1, 1, float32), zeros({1}), {}, granularity};
+  const Tensor slices = dequantize(ones(shape, uint8), numbering).to(int64) - 1;
+  return index_select(values, 0, slices.flatten()).reshape(shape);
 }
 
 Tensor slice_matrix(const Tensor& x, const Granularity& granularity) {

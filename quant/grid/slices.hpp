@@ -20,6 +20,9 @@ struct Slices {
 /// Throws if a value is NaN or infinite.
 ValueRange value_range(const Tensor& x, const Granularity& granularity);
 
+/// One number for each slice of a grid, as a tensor that broadcasts to `shape`.
+Tensor per_element(const Tensor& values, const Granularity& granularity, const Shape& shape);
+
 /// `x` as a matrix with one slice in each row. Short groups are filled up with zeros.
 Tensor slice_matrix(const Tensor& x, const Granularity& granularity);
 

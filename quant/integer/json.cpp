@@ -75,7 +75,9 @@ class Writer {
   Json write(const Tensor& x) {
     return Json::array({write(x.dtype()), write(x.shape()), append(x)});
   }
-  Json write(PackedWeight x) { return write_codes(x.weight.bytes, {0, x.weight.top}); }
+  Json write(PackedWeight x) {
+    return write_codes(x.weight.bytes, {0, x.weight.top, x.weight.stride});
+  }
   Json write(PackedConstant x) {
     const auto& [tensor, grid] = x.constant;
     return grid ? write_codes(tensor, grid->range) : write(tensor);
@@ -83,7 +85,7 @@ class Writer {
 
  private:
   Json write_codes(const Tensor& codes, const CodeRange& range) {
-    const Tensor levels = (codes.to(int32) - origin_of(range)).to(int16);
+    const Tensor levels = ((codes.to(int32) - origin_of(range)) / range.stride).to(int16);
     return Json::array(
         {write(codes.shape()),
          append(range.bits() > widest_packed ? levels : pack(levels, range.bits(), uint8))});
@@ -161,7 +163,9 @@ class Reader {
     x = elements(json[2], get<Shape>(json[1]), dtype == bool_ ? uint8 : dtype).to(dtype);
   }
   void read(const Json& json, PackedWeight x) {
-    x.weight.bytes = read_codes(json, {0, x.weight.top});
+    const int stride = x.weight.stride;
+    expect(stride == 1 || stride == 2, "a code stride of 1 or 2");
+    x.weight.bytes = read_codes(json, {0, x.weight.top / stride}) * stride;
   }
   void read(const Json& json, PackedConstant x) {
     if (!x.constant.grid) return read(json, x.constant.tensor);
@@ -201,7 +205,7 @@ class Reader {
     return x;
   }
   Tensor read_codes(const Json& json, const CodeRange& stated) {
-    const CodeRange range = GridSpec{.quant_min = stated.min, .quant_max = stated.max}.range();
+    const CodeRange range = stated.checked();
     const auto shape = get<Shape>(list(json, 2)[0]);
     check_size(shape);
     const int64_t size = shape.numel();
@@ -209,7 +213,7 @@ class Reader {
         range.bits() > widest_packed
             ? elements(json[1], shape, int16)
             : unpack(elements(json[1], {range.bits(), ceil_div(size, 8)}, uint8), size);
-    return (levels.to(int32) + origin_of(range)).to(range.dtype()).reshape(shape);
+    return (levels.to(int32) * range.stride + origin_of(range)).to(range.dtype()).reshape(shape);
   }
 
   std::string_view data_;

@@ -20,7 +20,7 @@ inline auto fields(Program& x) {
   return std::tie(x.values, x.layers, x.inputs, x.output, x.labels);
 }
 inline auto fields(Value& x) {
-  return std::tie(x.shape, x.order, x.dtype, x.scale, x.zero, x.top, x.batch_axis);
+  return std::tie(x.shape, x.order, x.dtype, x.scale, x.zero, x.top, x.batch_axis, x.stride);
 }
 inline auto fields(Layer& x) { return std::tie(x.name, x.operation, x.inputs, x.output); }
 
@@ -28,7 +28,8 @@ inline auto fields(Requantization& x) {
   return std::tie(x.shape, x.multiplier, x.offset, x.shift, x.low, x.high);
 }
 inline auto fields(Codes& x) {
-  return std::tuple_cat(std::tie(x.scale, x.zero, x.axis, x.top), std::tuple(PackedWeight{x}));
+  return std::tuple_cat(std::tie(x.scale, x.zero, x.axis, x.top, x.stride),
+                        std::tuple(PackedWeight{x}));
 }
 inline auto fields(ConvOptions& x) {
   return std::tie(x.stride, x.padding, x.output_padding, x.dilation, x.groups);
@@ -38,8 +39,8 @@ inline auto fields(Pooling& x) {
   return std::tie(x.kernel_size, o.stride, o.padding, o.dilation, o.ceil_mode, o.count_include_pad);
 }
 inline auto fields(Grid& x) {
-  return std::tie(x.scale, x.zero_point, x.range.min, x.range.max, x.granularity.axis,
-                  x.granularity.group_size, x.float_zero_point);
+  return std::tie(x.scale, x.zero_point, x.range.min, x.range.max, x.range.stride,
+                  x.granularity.axis, x.granularity.group_size, x.float_zero_point);
 }
 inline auto fields(Attribute& x) { return std::tie(x.name, x.value); }
 

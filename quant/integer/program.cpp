@@ -15,11 +15,13 @@ std::string describe(const Value& value) {
                          batched ? "N" : "");
   }
   if (!value.quantized()) return fmt::format("[{}] {}", sizes, stepgrad::to_string(value.dtype));
-  return fmt::format("[{}] {} bits, scale {:.4g}, zero {}", sizes,
-                     value.dtype == uint8 ? bits_for(value.top) : 32, value.scale, value.zero);
+  return fmt::format("[{}] {} bits, scale {:.4g}, zero {}", sizes, value.bits(), value.scale,
+                     value.zero);
 }
 
 }  // namespace
+
+int Value::bits() const { return dtype == uint8 ? CodeRange{0, top, stride}.bits() : 32; }
 
 Shape Value::shape_at(int64_t batch) const {
   Shape result = shape;
@@ -66,7 +68,7 @@ const Layer* Program::producer(int value) const {
   return found == layers.rend() ? nullptr : &*found;
 }
 
-int bits_for(int32_t top) { return CodeRange{0, top}.bits(); }
+int bits_for(const Codes& weight) { return CodeRange{0, weight.top, weight.stride}.bits(); }
 
 std::string to_string(const Program& program) {
   std::string text;
@@ -79,7 +81,7 @@ std::string to_string(const Program& program) {
                                input < 0 ? "none" : fmt::format("%{}", input));
     }
     if (const Codes* weight = layer.weight()) {
-      arguments += fmt::format(", {}-bit weight {}", bits_for(weight->top),
+      arguments += fmt::format(", {}-bit weight {}", bits_for(*weight),
                                stepgrad::to_string(weight->bytes.shape()));
     }
     const auto* float_op = std::get_if<FloatOp>(&layer.operation);

@@ -19,8 +19,11 @@ struct Value {
   int32_t zero = 0;
   int32_t top = 0;     ///< The largest code of a uint8 value; the smallest is 0.
   int batch_axis = 0;  ///< The axis that grows with the batch, or -1.
+  int32_t stride = 1;  ///< With 2, the codes are the even ones and `zero` is odd, as for a sign.
 
   bool quantized() const { return scale > 0; }
+  /// The fewest bits that tell the codes of a quantized value apart.
+  int bits() const;
   Shape shape_at(int64_t batch) const;
 };
 
@@ -29,6 +32,8 @@ struct Value {
 ///     clamp(round((sum * multiplier + offset) / 2^shift) + output.zero, low, high)
 ///
 /// Bias, batch norm and clamps are all folded in. No sum can take the numerator to 2^53.
+/// For an output with stride 2, the offset is half a step less and an odd result is raised by 1.
+/// That gives the nearest even code, and the higher one on a tie.
 struct Requantization {
   Shape shape;  ///< Of the arrays, which are row-major. It broadcasts to the output's.
   std::vector<int32_t> multiplier;
@@ -172,8 +177,8 @@ struct Program {
   const Layer* producer(int value) const;
 };
 
-/// The width that codes up to `top` are stored at.
-int bits_for(int32_t top);
+/// The width that a weight is stored at.
+int bits_for(const Codes& weight);
 
 /// One line for each layer.
 std::string to_string(const Program& program);

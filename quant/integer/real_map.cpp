@@ -87,7 +87,7 @@ Requantization RealMap::requantization(const Value& output) const {
   const auto largest = each(largest_sum);
   for (size_t i = 0; i < slopes.size(); ++i) {
     const double m = slopes[i] / output.scale;
-    const double b = intercepts[i] / output.scale;
+    const double b = intercepts[i] / output.scale - (output.stride == 2 ? 0.5 : 0);
     const double extent = std::abs(m) * largest[i] + std::abs(b);
     STEPGRAD_CHECK(
         std::isfinite(extent), ValueError,
@@ -105,13 +105,22 @@ Requantization RealMap::requantization(const Value& output) const {
   return result;
 }
 
+Value value_on(const Grid& grid) {
+  return {.scale = grid.scale.item<float>(),
+          .zero = grid.zero_point.item<int32_t>() - grid.range.min,
+          .top = grid.range.max - grid.range.min,
+          .stride = grid.range.stride};
+}
+
 Value fine_grid(double reach) {
   const int exponent = reach > 0 && std::isfinite(reach) ? -headroom(reach, fine_bits) : 0;
   return {{}, {}, int32, std::ldexp(1.F, std::clamp(exponent, -120, 100))};
 }
 
 int32_t nearest_code(double real, const Value& grid) {
-  const double code = std::isnan(real) ? grid.zero : std::nearbyint(real / grid.scale) + grid.zero;
+  const double steps = std::isnan(real) ? 0 : real / grid.scale;
+  const double code =
+      (grid.stride == 2 ? 2 * std::floor(steps / 2) + 1 : std::nearbyint(steps)) + grid.zero;
   constexpr double limit = 1 << fine_bits;
   return static_cast<int32_t>(grid.dtype == uint8 ? std::clamp<double>(code, 0, grid.top)
                                                   : std::clamp(code, -limit, limit));

@@ -25,11 +25,14 @@ struct RealMap {
   Requantization requantization(const Value& output) const;
 };
 
+/// A value without a shape on a grid that has one scale. Its codes count from 0.
+Value value_on(const Grid& grid);
+
 /// The int32 grid of a model's output: the finest power of two on which every value up to `reach`
 /// is exact in float32.
 Value fine_grid(double reach);
 
-/// The code nearest to `real`, clamped to the grid. NaN gives the code for 0.
+/// The code nearest to `real`, clamped to the grid. NaN counts as 0.
 int32_t nearest_code(double real, const Value& grid);
 
 /// The largest |code - zero| of a uint8 value.

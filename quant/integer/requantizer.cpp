@@ -34,7 +34,7 @@ ConstantCycle::ConstantCycle(const Shape& constants, const Value& output) {
 }
 
 Requantizer::Requantizer(const Requantization& requantization, const Value& output)
-    : zero_(output.zero), to_bytes_(output.dtype == uint8) {
+    : zero_(output.zero), to_bytes_(output.dtype == uint8), even_(output.stride == 2) {
   const ConstantCycle cycle(requantization.shape, output);
   const int64_t size = std::ssize(cycle.indices);
   repeat_ = size == 1 ? 1 : cycle.repeat;
@@ -95,6 +95,7 @@ void Requantizer::run_as(int64_t position, const int32_t* sums, int64_t first, i
     c = varies || c + 1 == period_ ? 0 : c + 1;
     stretch = varies ? period_ : repeat_;
   }
+  if (even_) kernel.raise_to_even(static_cast<uint8_t*>(output) + first, count);
 }
 
 }  // namespace stepgrad::quant::integer

@@ -32,7 +32,7 @@ class Requantizer {
   std::vector<int32_t> low_, high_;
   int64_t period_, repeat_;
   int32_t zero_;
-  bool to_bytes_;
+  bool to_bytes_, even_;
 
   // See RequantizeEstimate. These are empty where it would be in doubt too often.
   std::vector<float> rough_slope_, rough_intercept_;

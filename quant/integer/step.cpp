@@ -63,8 +63,12 @@ Step make_step(const Concat& op, const Ports& ports) {
 
 Step make_step(const Quantize& op, const Ports& ports) {
   const Value& to = ports.output;
-  const Rounding rounding{to.scale, 1 / to.scale, 0, static_cast<float>(-to.zero),
-                          static_cast<float>(to.top - to.zero)};
+  const Rounding rounding{to.scale,
+                          1 / to.scale,
+                          0,
+                          static_cast<float>(-to.zero),
+                          static_cast<float>(to.top - to.zero),
+                          to.stride == 2};
   return [op, rounding, order = to.order](Inputs x, int64_t /*batch*/) {
     const Tensor values = densified(op.factor ? x[0] * *op.factor : x[0]);
     const Tensor bytes = empty_like(values, uint8);
@@ -80,7 +84,8 @@ Step make_step(const Quantize& op, const Ports& ports) {
 Step make_step(const Dequantize& /*op*/, const Ports& ports) {
   return [from = ports.inputs[0], order = ports.output.order](Inputs x, int64_t /*batch*/) {
     const Tensor codes = in_order(x[0], order);
-    if (from.dtype == uint8) return from_codes({codes, {from.scale}, {from.zero}, {}, from.top});
+    if (from.dtype == uint8)
+      return from_codes({codes, {from.scale}, {from.zero}, {}, from.top, from.stride});
     Tensor values = empty_like(codes, float32);
     std::transform(codes.data<int32_t>(), codes.data<int32_t>() + codes.numel(),
                    values.mutable_data<float>(),

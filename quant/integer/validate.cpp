@@ -18,6 +18,12 @@ void check_value(const Value& value) {
   STEPGRAD_CHECK(value.batch_axis >= -1 && value.batch_axis < axes.size(), ValueError,
                  "got batch axis {} for shape {}", value.batch_axis, to_string(value.shape));
   STEPGRAD_CHECK(value.dtype <= float64, ValueError, "got an unknown dtype");
+  const bool has_gaps =
+      value.stride == 2 && value.top == 2 * int64_t{value.zero} && value.zero % 2 == 1;
+  STEPGRAD_CHECK(value.stride == 1 || has_gaps, ValueError,
+                 "got stride {} with zero {} and codes up to {}, expected 1, or 2 with an odd zero "
+                 "in the middle",
+                 value.stride, value.zero, value.top);
   if (value.scale == 0) return;
   const bool bytes = value.dtype == uint8 && value.top <= 255;
   const bool ints = value.dtype == int32 && value.top == 0;

@@ -26,7 +26,21 @@ void check_codes(const std::vector<int32_t>& codes, const Value& grid) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   const int32_t low = nearest_code(-infinity, grid);
   const int32_t high = nearest_code(infinity, grid);
-  for (const int32_t code : codes) check_within("the code", code, low, high);
+  for (const int32_t code : codes) {
+    check_within("the code", code, low, high);
+    STEPGRAD_CHECK(code % grid.stride == 0, ValueError, "got the code {}, expected an even one",
+                   code);
+  }
+}
+
+/// With stride 2, codes are stored without their lowest bit.
+void check_stride(const Tensor& codes, const CodeRange& range) {
+  check_within("a code stride of", range.stride, 1, 2);
+  if (range.stride == 1) return;
+  for (const int32_t code : codes.to_vector<int32_t>()) {
+    STEPGRAD_CHECK((code - range.min) % 2 == 0, ValueError,
+                   "got the code {}, expected every other one from {}", code, range.min);
+  }
 }
 
 void check_weight(const Codes& weight, int channel_axis) {
@@ -38,6 +52,7 @@ void check_weight(const Codes& weight, int channel_axis) {
   check_length("weight zeros", weight.zero.size(), channels);
   check_within("a top weight code of", weight.top, 0, 255);
   check_within("the weight code", amax(weight.bytes).item<int64_t>(), 0, weight.top);
+  check_stride(weight.bytes, {0, weight.top, weight.stride});
   for (const int32_t zero : weight.zero) check_within("the weight zero", zero, 0, weight.top);
   for (const float scale : weight.scale) {
     STEPGRAD_CHECK(scale > 0 && std::isfinite(scale), ValueError,
@@ -143,8 +158,8 @@ void check_numbers(const Table& op, const Ports& ports) {
 
 void check_numbers(const Constant& op, const Ports& /*ports*/) {
   if (!op.grid) return;
-  const CodeRange range =
-      GridSpec{.quant_min = op.grid->range.min, .quant_max = op.grid->range.max}.range();
+  const CodeRange range = op.grid->range.checked();
+  check_stride(op.tensor, range);
   dequantize(op.tensor, *op.grid);  // It checks the grid against the tensor.
   if (op.tensor.numel() == 0) return;
   for (const Tensor& code : {amin(op.tensor), amax(op.tensor)})

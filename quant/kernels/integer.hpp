@@ -33,6 +33,8 @@ struct IntegerKernels {
   void (*estimate_bytes)(const RequantizeSpan&, const RequantizeEstimate&, uint8_t* codes);
   void (*requantize_to_bytes)(const RequantizeSpan&, uint8_t* codes);
   void (*requantize_to_ints)(const RequantizeSpan&, int32_t* codes);
+  /// codes[i] += codes[i] % 2
+  void (*raise_to_even)(uint8_t* codes, int64_t length);
   /// sums[i] = (add ? sums[i] : 0) + factor * (bytes[i] - zero)
   void (*accumulate)(int32_t* sums, const uint8_t* bytes, int64_t length, int32_t zero,
                      int32_t factor, bool add);

@@ -71,6 +71,16 @@ void estimate_bytes(const RequantizeSpan& span, const RequantizeEstimate& given,
   if (whole < span.length) requantize_part(span, whole, span.length - whole, codes);
 }
 
+void raise_to_even(uint8_t* codes, int64_t length) {
+  constexpr int width = lanes_of<uint8_t>;
+  int64_t i = 0;
+  for (; i + width <= length; i += width) {
+    const auto bytes = load(codes + i);
+    store(codes + i, bytes + (bytes & uint8_t{1}));
+  }
+  for (; i < length; ++i) codes[i] += codes[i] % 2;
+}
+
 void accumulate(int32_t* sums, const uint8_t* bytes, int64_t length, int32_t zero, int32_t factor,
                 bool add) {
   for_each_vector(length, [=](int64_t i, int64_t count) STEPGRAD_INLINE_LAMBDA {
@@ -86,7 +96,7 @@ void multiply(int32_t* sums, const uint8_t* bytes, int64_t length, int32_t zero)
 }
 
 constexpr IntegerKernels integer_kernels{estimate_bytes, requantize<uint8_t>, requantize<int32_t>,
-                                         accumulate, multiply};
+                                         raise_to_even,  accumulate,          multiply};
 
 }  // namespace
 }  // namespace stepgrad::quant

@@ -9,6 +9,7 @@ namespace stepgrad::quant {
 /// `quant_min + r - low`. `offset` is a float zero point; an integer one moves `low` and `high`.
 struct Rounding {
   float scale, inverse_scale, offset, low, high;
+  bool odd = false;  ///< `round` goes to the nearest odd number, and up on a tie.
 };
 
 struct RoundingGrads {

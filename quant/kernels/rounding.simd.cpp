@@ -15,13 +15,20 @@ STEPGRAD_INLINE Floats round_to_even(Floats u) {
   return (u + large) - large;
 }
 
+STEPGRAD_INLINE Floats round_for(const Rounding& grid, Floats u) {
+  if (!grid.odd) return round_to_even(u);
+  const Floats larger(0x1.8p24F);  // Floats this large are even.
+  const Floats even = (u + larger) - larger;
+  return even + xsimd::select(u < even, Floats(-1.F), Floats(1.F));
+}
+
 template <class Write>
 STEPGRAD_INLINE bool round_span(const PendingSpan& span, Rounding grid, Write write) {
   auto any_nan = xsimd::isnan(Floats(0.F));
   for_each_value(span, [&](const PendingVector& v) STEPGRAD_INLINE_LAMBDA {
     const Floats u = v.value * grid.inverse_scale + grid.offset;
     any_nan = any_nan | xsimd::isnan(u);
-    write(v, at_most(at_least(round_to_even(u), Floats(grid.low)), Floats(grid.high)));
+    write(v, at_most(at_least(round_for(grid, u), Floats(grid.low)), Floats(grid.high)));
   });
   return xsimd::any(any_nan);
 }
@@ -52,7 +59,7 @@ STEPGRAD_INLINE RoundingGrads backward_span(const PendingSpan& span, Rounding gr
   Floats clipped = zero;
   backward_through(span, grad, source_grad, [&](Floats x, Floats g) STEPGRAD_INLINE_LAMBDA {
     const Floats u = x * grid.inverse_scale + grid.offset;
-    const Floats rounded = round_to_even(u);
+    const Floats rounded = round_for(grid, u);
     const Floats r = at_most(at_least(rounded, Floats(grid.low)), Floats(grid.high));
     const auto inside = r == rounded;
     const Floats passed = xsimd::select(inside, g, zero);

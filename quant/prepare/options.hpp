@@ -23,7 +23,7 @@ using QuantizerFactory = std::function<nn::Child<Quantizer>(const Target&)>;
 nn::Child<Quantizer> observed(const Target& target);
 /// The grid starts where the first batch has the least squared error, and is then learned.
 nn::Child<Quantizer> learned(const Target& target);
-/// `learned` below 8 bits, where clipping pays; otherwise `observed`.
+/// `binary` at 1 bit, `learned` up to 7, where clipping pays, and `observed` from 8.
 nn::Child<Quantizer> recommended(const Target& target);
 
 /// Other settings for some layers: for their weights, and for the activations that they take in.
@@ -45,7 +45,7 @@ enum class Placement {
 };
 
 struct PrepareOptions {
-  int weight_bits = 8;      ///< 2 to 16, or `unquantized`.
+  int weight_bits = 8;      ///< 1 to 16, or `unquantized`.
   int activation_bits = 8;  ///< The same.
   /// For what comes before the first layer with weights. By default, `activation_bits` but at
   /// least 8.

@@ -1,4 +1,5 @@
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/quant/methods/sign.hpp>
 #include <stepgrad/quant/prepare/recipes.hpp>
 #include <stepgrad/quant/quantizers/dynamic.hpp>
 #include <stepgrad/quant/quantizers/learnable.hpp>
@@ -7,12 +8,10 @@
 namespace stepgrad::quant {
 
 GridSpec spec_for(const Target& target, bool narrow) {
+  if (target.bits == 1 && !target.non_negative)
+    return GridSpec::symmetric(CodeRange::odd_bits(1), target.channel_axis);
   if (!target.channel_axis) return {.quant_max = CodeRange::unsigned_bits(target.bits).max};
-  const CodeRange range = CodeRange::signed_bits(target.bits, narrow);
-  return {.scheme = Scheme::symmetric,
-          .quant_min = range.min,
-          .quant_max = range.max,
-          .axis = target.channel_axis};
+  return GridSpec::symmetric(CodeRange::signed_bits(target.bits, narrow), target.channel_axis);
 }
 
 nn::Child<Quantizer> observed(const Target& target) {
@@ -23,13 +22,11 @@ nn::Child<Quantizer> observed(const Target& target) {
 }
 
 nn::Child<Quantizer> learned(const Target& target) {
-  const GridSpec spec = spec_for(target, false);
-  return LearnableFakeQuantize(MseObserver(spec),
-                               {.channels = spec.granularity().slices(target.shape),
-                                .learn_zero_point = !target.non_negative});
+  return learned_by<LearnableFakeQuantize>(target);
 }
 
 nn::Child<Quantizer> recommended(const Target& target) {
+  if (target.bits == 1) return binary()(target);
   return target.bits < 8 ? learned(target) : observed(target);
 }
 

@@ -8,8 +8,8 @@ namespace stepgrad::quant {
 namespace {
 
 void check_width(const char* option, std::optional<int> bits) {
-  STEPGRAD_CHECK(!bits || *bits == unquantized || (*bits >= 2 && *bits <= 16), ValueError,
-                 "prepare: got {} {}, expected 2 to 16, or quant::unquantized", option, *bits);
+  STEPGRAD_CHECK(!bits || *bits == unquantized || (*bits >= 1 && *bits <= 16), ValueError,
+                 "prepare: got {} {}, expected 1 to 16, or quant::unquantized", option, *bits);
 }
 
 bool matches(const std::string& pattern, const std::string& path) {

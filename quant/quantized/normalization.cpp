@@ -4,6 +4,7 @@
 #include <stepgrad/core/tensor/per_channel.hpp>
 #include <stepgrad/quant/grid/fake_quantize.hpp>
 #include <stepgrad/quant/integer/normalize.hpp>
+#include <stepgrad/quant/integer/real_map.hpp>
 #include <stepgrad/quant/quantized/normalization.hpp>
 
 namespace stepgrad::quant {
@@ -33,13 +34,6 @@ void require_per_tensor(const std::string& layer, const char* which, const Grid&
                  grid.float_zero_point ? " with a float zero point" : "");
 }
 
-/// The integer model counts codes from 0.
-integer::Value as_value(const Grid& grid) {
-  return {.scale = grid.scale.item<float>(),
-          .zero = grid.zero_point.item<int32_t>() - grid.range.min,
-          .top = grid.range.max - grid.range.min};
-}
-
 /// Bytes wrap around, so adding `offset` also carries codes between int8 and uint8.
 Tensor shifted(const Tensor& codes, int offset, DType dtype) {
   return (offset == 0 ? codes : codes.to(uint8) + (offset & 0xFF)).to(dtype);
@@ -51,6 +45,9 @@ QuantizedNorm::QuantizedNorm(const nn::Module& layer, double eps, const Grid& ou
                              bool has_range)
     : eps(eps), name_("Quantized" + layer.type_name()), float_options_(layer.extra_repr()) {
   require_per_tensor(name_, "output", output);
+  STEPGRAD_CHECK(output.range.stride == 1, ValueError,
+                 "{}: got the output range {}, expected one without gaps", name_,
+                 to_string(output.range));
   const Grid checked = as_used(output);
   weight = register_parameter("weight", own_parameter(layer, "weight"));
   bias = register_parameter("bias", own_parameter(layer, "bias"));
@@ -77,8 +74,8 @@ QuantizedTensor QuantizedNorm::operator()(const QuantizedTensor& x) const {
   const auto [group_size, factor, addend] = plan(x.shape());
   if (x.shape().numel() == 0) return QuantizedTensor::from_codes(x.int_repr(), output);
   const Tensor codes = integer::normalize_codes(shifted(x.int_repr(), -x.grid().range.min, uint8),
-                                                as_value(x.grid()), group_size, eps, factor, addend,
-                                                as_value(output));
+                                                integer::value_on(x.grid()), group_size, eps,
+                                                factor, addend, integer::value_on(output));
   return QuantizedTensor::from_codes(shifted(codes, output.range.min, x.dtype()), output);
 }
 

@@ -14,6 +14,7 @@ DynamicFakeQuantize::DynamicFakeQuantize(const GridSpec& spec, DynamicOptions op
                  {"quant_max", spec.range().max},
                  {"group_size", spec.group_size},
                  {"per_row", options.per_row ? 1 : 0}};
+  if (spec.code_stride != 1) attributes_.push_back({"code_stride", spec.code_stride});
   if (spec.axis) attributes_.push_back({"axis", *spec.axis});
 }
 
@@ -36,6 +37,7 @@ Grid dynamic_grid(const Tensor& x, const Attributes& attributes) {
                 .quant_min = attributes.integer("quant_min"),
                 .quant_max = attributes.integer("quant_max"),
                 .group_size = attributes.integer("group_size")};
+  if (attributes.has("code_stride")) spec.code_stride = attributes.integer("code_stride");
   if (attributes.has("axis")) spec.axis = attributes.integer("axis");
   if (attributes.integer("per_row") != 0 && x.dim() >= 2) {
     spec.axis = 0;

@@ -71,7 +71,7 @@ Grid LearnableFakeQuantize::grid() const {
   require_data(*has_grid_->data<uint8_t>() != 0);
   const Unobserved unobserved;
   // Learning may have carried the zero point out of the range; marked so, it is clamped.
-  return as_used(grid_with(scale, zero_point->detach().requires_grad_()));
+  return as_used(grid_with(scale_in_use(), zero_point->detach().requires_grad_()));
 }
 
 void LearnableFakeQuantize::adapt(const Tensor& x) {
@@ -97,7 +97,7 @@ Tensor LearnableFakeQuantize::apply(const Tensor& x) {
   if (!is_learning()) return Quantizer::apply(x);
   require_data(*has_grid_->data<uint8_t>() != 0);
   const bool learns_zero = options_.learn_zero_point && zero_point->requires_grad();
-  const Grid learned = grid_with(scale, learns_zero ? *zero_point : grid().zero_point);
+  const Grid learned = grid_with(scale_in_use(), learns_zero ? *zero_point : grid().zero_point);
   const double size = static_cast<double>(x.numel()) * std::max(learned.range.max, 1);
   return fake_quantize(x, learned, {options_.use_grad_scaling ? 1 / std::sqrt(size) : 1, true});
 }

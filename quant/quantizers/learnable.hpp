@@ -39,6 +39,8 @@ class LearnableFakeQuantize : public Quantizer {
  protected:
   void adapt(const Tensor& x) override;
   Tensor apply(const Tensor& x) override;
+  /// The scale that the grid gets, with its gradient. By default, the parameter itself.
+  virtual Tensor scale_in_use() const { return scale; }
 
  private:
   Grid grid_with(const Tensor& some_scale, const Tensor& some_zero_point) const;

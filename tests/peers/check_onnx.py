@@ -48,19 +48,35 @@ def cut_into_layers(model, names):
     return cut
 
 
+def floored_steps(node, makers):
+    """The input of the Floor that rounds to odd codes before this QuantizeLinear, if any."""
+    for op in ("Add", "Mul", "Floor"):
+        node = makers.get(node.input[0])
+        if node is None or node.op_type != op:
+            return None
+    return node.input[0]
+
+
+def near_whole(steps):
+    return np.abs(steps - np.round(steps)) < NEAR_TIE
+
+
 def tie_finder(cut):
-    """A function from inputs to masks of the codes that are rounded from close to a tie."""
+    """A function from inputs to how far each code may be off: to its neighbour, near a tie."""
     nodes = [node for node in cut.graph.node if node.op_type == "QuantizeLinear"]
+    makers = {node.output[0]: node for node in cut.graph.node}
     probe = onnx.ModelProto()
     probe.CopyFrom(cut)
     names = [f"steps_{node.output[0]}" for node in nodes]
-    for node, name in zip(nodes, names, strict=True):
-        probe.graph.node.append(onnx.helper.make_node("Div", node.input[:2], [name]))
+    floored = [floored_steps(node, makers) for node in nodes]
+    for node, name, steps in zip(nodes, names, floored, strict=True):
+        op, inputs = ("Identity", [steps]) if steps else ("Div", node.input[:2])
+        probe.graph.node.append(onnx.helper.make_node(op, inputs, [name]))
         probe.graph.output.append(onnx.ValueInfoProto(name=name))
     runtime = session(probe, "off")
     return lambda feed: {
-        node.output[0]: np.abs(steps % 1 - 0.5) < NEAR_TIE
-        for node, steps in zip(nodes, runtime.run(names, feed), strict=False)
+        node.output[0]: 2 * near_whole(steps) if odd else near_whole(steps + 0.5)
+        for node, odd, steps in zip(nodes, floored, runtime.run(names, feed), strict=False)
     }
 
 
@@ -99,6 +115,8 @@ def check_case(path, totals):
             totals.update(examples=batch, exact=int(exact.sum()))
             if path.stem == "ceil_mode_average":
                 assert abs(output[0, 0, -1, -1] - 4) < 1e-3
+            if path.stem == "sign_of_zero":
+                assert exact.all(), where
 
 
 def check_cases(program, folder, random_models):

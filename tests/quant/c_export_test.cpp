@@ -101,6 +101,22 @@ TEST_CASE("random models give the integer model's bits as C, in every kind of la
                                        "dequantize"});
 }
 
+TEST_CASE("signs give the integer model's bits as C, also where a sum is 0") {
+  manual_seed(0);
+  HostTrial trial;
+  const auto unscaled = quant::binary({.scaling = quant::Scaling::none});
+  trial.add_model(
+      "signs",
+      nn::sequential(nn::Conv2d(2, 5, 3, {.padding = 1, .bias = false}), nn::MaxPool2d(2),
+                     nn::Flatten(), nn::Linear(45, 3)),
+      {2, 6, 6},
+      {.weight_bits = 1, .activation_bits = 1, .input_bits = 1, .weight_quantizer = unscaled});
+  const auto integer = small_model(3, {}, {.weight_bits = 1, .input_bits = 1});
+  const Tensor codes = (2 * randint(0, 2, {6, 4})).to(uint8);
+  trial.add("codes", integer, {.inputs = {CInput::codes}}, {codes}, integer(codes.to(float32) - 1));
+  trial.check();
+}
+
 TEST_CASE("exported windows handle every stride, dilation, padding and group") {
   manual_seed(1);
   HostTrial trial;

@@ -260,7 +260,7 @@ TEST_CASE("prepare changes no state, and a failed one changes nothing") {
   const std::string printed = to_string(model);
   CHECK_THROWS_WITH(prepare(model, x), mentions("weight_fake_quant"));
   CHECK_THROWS_WITH(prepare(model, ones({5, 3})), mentions("[5, 3]"));
-  CHECK_THROWS_WITH(prepare(model, x, {.weight_bits = 1}), mentions("weight_bits"));
+  CHECK_THROWS_WITH(prepare(model, x, {.weight_bits = 0}), mentions("weight_bits"));
   CHECK_THROWS_WITH(prepare(model, x, {.overrides = {{"head", 4}}}), mentions("'head'"));
   CHECK_THROWS_WITH(unprepare(model), mentions("not prepared"));
   CHECK(to_string(model) == printed);

@@ -40,7 +40,7 @@ void simulate(nn::Sequential& model, const Tensor& x, double output_step) {
       // Rounding costs half a step, which leaves the integer arithmetic a twentieth.
       check_close(call.output / step,
                   clamp(call.inputs[0] / step, grid.range.min - zero, grid.range.max - zero), 0,
-                  0.55);
+                  0.5 * grid.range.stride + 0.05);
     });
   }
   const NoGrad no_grad;
@@ -86,13 +86,13 @@ TEST_CASE("evaluation, the integer model and its file agree on random models") {
     }
     for (const auto& layer : integer.program().layers) {
       kinds.insert(layer.kind());
-      if (layer.weight() != nullptr) widths.insert(quant::integer::bits_for(layer.weight()->top));
+      if (layer.weight() != nullptr) widths.insert(quant::integer::bits_for(*layer.weight()));
     }
   }
   // Equal outputs show little if they are constants, or if a kind of layer never came up.
   CHECK(responsive > model_count * 9 / 10);
   CHECK(kinds.size() == std::variant_size_v<quant::integer::Operation> - 2);  // No float parts.
-  CHECK(widths == std::set{2, 3, 4, 5, 6, 7, 8});
+  CHECK(widths == std::set{1, 2, 3, 4, 5, 6, 7, 8});
 }
 
 TEST_CASE("each integer layer is within a step of a float64 simulation") {

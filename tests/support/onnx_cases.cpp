@@ -243,6 +243,20 @@ const std::map<std::string, OnnxCase (*)()>& onnx_cases() {
        [] {
          return with_noise(signed_block(), {2, 8, 8}, four_bits);
        }},
+      {"binary",
+       [] {
+         return with_noise(signed_block(), {2, 8, 8},
+                           {.weight_bits = 1, .activation_bits = 1, .input_bits = 1});
+       }},
+      {"sign_of_zero",
+       [] {
+         auto model = nn::sequential(nn::Linear(4, 9, {.bias = false}), nn::Linear(9, 3));
+         return with_noise(std::move(model), {4},
+                           {.weight_bits = 1,
+                            .activation_bits = 1,
+                            .input_bits = 1,
+                            .weight_quantizer = quant::binary({.scaling = quant::Scaling::none})});
+       }},
       {"clamps_per_channel",
        [] {
          auto body = nn::sequential(nn::Conv2d(2, 4, 3), nn::ReLU(), signed_norm());
@@ -283,6 +297,7 @@ const std::map<std::string, OnnxCase (*)()>& onnx_cases() {
                             .activation_bits = quant::unquantized,
                             .weight_quantizer = quant::per_group(16)});
        }},
+      {"float_matmul_at_1_bit", [] { return weight_only_matmul(1); }},
       {"float_matmul_at_4_bits", [] { return weight_only_matmul(4); }},
       {"float_matmul_at_8_bits", [] { return weight_only_matmul(8); }},
       {"float_16_bits",

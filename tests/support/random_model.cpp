@@ -222,6 +222,11 @@ nn::Child<quant::Quantizer> any_quantizer(const quant::Target& target) {
   // Many coarse activations in a row would leave the output a constant.
   const int64_t fewest = target.channel_axis || one_in(4) ? 2 : 4;
   const int bits = static_cast<int>(one_in(3) ? 8 : pick(fewest, 8));
+  if (one_in(target.channel_axis ? 5 : 8)) {
+    const auto odd = quant::CodeRange::odd_bits(bits - 1);
+    return quant::FakeQuantize(
+        quant::MinMaxObserver(quant::GridSpec::symmetric(odd, target.channel_axis)));
+  }
   const bool symmetric = one_in(4) != target.channel_axis.has_value();
   const quant::CodeRange range = symmetric || one_in(4)
                                      ? quant::CodeRange::signed_bits(bits, one_in(2))
