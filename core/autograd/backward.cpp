@@ -82,6 +82,7 @@ void Tensor::backward(const Tensor& gradient, bool retain_graph) const {
   std::vector<std::pair<Tensor, Tensor>> results;
   while (!frontier.empty()) {
     Arrival next = std::move(frontier.extract(frontier.begin()).mapped());
+    for (const auto& hook : std::vector(next.node->hooks)) next.grad = hook(next.grad);
     if (!next.node->inputs.empty()) pass_through(frontier, *next.node, next.grad);
     if (!retain_graph) next.node->backward = nullptr;  // Frees what the op saved.
     if (auto keeper = next.node->keeper.lock()) {

@@ -17,6 +17,7 @@ struct Node {
   uint64_t sequence;  ///< Above that of every input, because those were made first.
   std::vector<std::shared_ptr<Node>> inputs;  ///< Null where an input needs no gradient.
   Backward backward;
+  std::vector<std::function<Tensor(const Tensor&)>> hooks;  ///< Each may replace the gradient.
   std::weak_ptr<TensorImpl> keeper;  ///< The tensor whose `grad()` receives the gradient, if any.
 };
 

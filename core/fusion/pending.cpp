@@ -9,6 +9,7 @@ namespace {
 const Pending* valid_pending(const Tensor& x) {
   const Pending* pending = x.impl().pending.get();
   const bool unchanged = pending != nullptr && x.impl().storage->version() == 0 &&
+                         !x.impl().storage->is_foreign() &&
                          pending->source.impl().storage->version() == pending->source_version;
   return unchanged ? pending : nullptr;
 }

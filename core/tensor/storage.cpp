@@ -23,7 +23,7 @@ const void* Storage::read() {
   return data_;
 }
 
-void* Storage::write() {
+void Storage::prepare_for_change() {
   read();
   if (!readers_.empty()) {
     for (const auto& weak : readers_) {
@@ -32,8 +32,17 @@ void* Storage::write() {
     readers_.clear();
   }
   if (codes_) codes_.reset();
+}
+
+void* Storage::write() {
+  prepare_for_change();
   version_.fetch_add(1, std::memory_order_relaxed);
   return data_;
+}
+
+void Storage::lend() {
+  prepare_for_change();
+  foreign_ = true;
 }
 
 bool Storage::add_reader(const std::shared_ptr<Storage>& reader) {

@@ -27,6 +27,8 @@ class Storage {
   const void* read();
   /// Counts as a change: it raises the version and drops the codes.
   void* write();
+  /// Hands the memory to code that may write to it at any time, so it is foreign from now on.
+  void lend();
 
   /// Has `reader`, whose fill reads this storage, filled before this storage changes. Foreign
   /// memory can change unseen, so there it fills the reader now and returns false.
@@ -38,6 +40,8 @@ class Storage {
   const Codes* codes() const { return codes_.get(); }
 
  private:
+  void prepare_for_change();
+
   int64_t bytes_;
   Block block_;
   std::atomic<void*> data_ = nullptr;

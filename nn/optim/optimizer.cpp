@@ -123,6 +123,10 @@ void Optimizer::allocate_state(Member& member) const {
 
 void Optimizer::move(Member& member, const Tensor& grad) {
   allocate_state(member);
+  STEPGRAD_CHECK(member.state.empty() || member.state[0].shape() == grad.shape(), Error,
+                 "step: a parameter now has shape {}, but had {} in earlier steps; make a new "
+                 "optimizer",
+                 to_string(grad.shape()), to_string(member.state[0].shape()));
   const StepRules rules = member.parameter.slot ? member.parameter.slot->step_rules : StepRules{};
   const ParamGroup& group = groups_[member.group];
   const Tensor dense = member.is_dense ? Tensor(member.parameter) : densified(member.parameter);

@@ -1,4 +1,7 @@
 #include <stepgrad/core.hpp>
+#include <stepgrad/core/autograd/node.hpp>
+#include <stepgrad/core/ops/in_place.hpp>
+#include <stepgrad/core/tensor/tensor_impl.hpp>
 
 #include "support/testing.hpp"
 
@@ -222,4 +225,38 @@ TEST_CASE("an interceptor hears of values that leave, and survives an op that th
   }
   exp(x);
   CHECK(recorder.names == Names{"exp"});
+}
+
+TEST_CASE("any op can be applied in place, by the rules of +=") {
+  const auto rectify = [](const Tensor& x) { return relu(x); };
+  const Tensor plain = tensor({-1.0, -2.0, 3.0});
+  apply_in_place("relu_", plain.narrow(0, 1, 2), rectify);
+  CHECK(plain.to_vector() == std::vector<float>{-1, 0, 3});
+
+  const Tensor x = leaf({-1, 2});
+  CHECK_THROWS_WITH(apply_in_place("relu_", x, rectify), mentions("leaf"));
+  const Tensor y = x * 3;
+  apply_in_place("relu_", y, rectify);
+  sum(y).backward();
+  CHECK(x.grad().to_vector() == std::vector<float>{0, 3});
+}
+
+TEST_CASE("a node's hook replaces the gradient that it keeps and passes on") {
+  const Tensor x = leaf({1, 2});
+  const Tensor y = x * 3;
+  y.impl().node->hooks.emplace_back([](const Tensor& grad) { return grad * 2; });
+  x.impl().node->hooks.emplace_back([](const Tensor& grad) { return grad + 1; });
+  sum(y).backward();
+  CHECK(x.grad().to_vector() == std::vector<float>{7, 7});
+}
+
+TEST_CASE("lent memory can change unseen, and no deferred value goes stale") {
+  const Tensor x = tensor({-1.0, 2.0});
+  const Tensor before = relu(x);
+  auto* values = const_cast<float*>(x.data<float>());
+  x.impl().storage->lend();
+  const Tensor after = relu(x);
+  values[1] = 5;
+  CHECK(before.to_vector() == std::vector<float>{0, 2});
+  CHECK(after.to_vector() == std::vector<float>{0, 2});
 }
