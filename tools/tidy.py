@@ -32,7 +32,11 @@ def run_tidy(sources: list[Path], build: Path) -> subprocess.CompletedProcess[st
     if is_kernel(sources[0]) and platform.machine() == "x86_64":
         flags += X86_KERNEL_FLAGS
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
-        joined.writelines(f'#include "{source.resolve()}"\n' for source in sources)
+        programs = [source for source in sources if "\nint main(" in source.read_text()]
+        for number, source in enumerate(sources):
+            if source in programs[1:]:  # A unit has room for one main.
+                joined.write(f"#undef main\n#define main main_{number}\n")
+            joined.write(f'#include "{source.resolve()}"\n')
         joined.flush()
         command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy"]
         return subprocess.run([*command, joined.name, "--", *flags], capture_output=True, text=True)
