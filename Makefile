@@ -18,6 +18,7 @@ LINT_PACKAGES := clang-format clang-tidy libomp-dev
 CORTEX_M_PACKAGES := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
 
 .NOTPARALLEL:
+.PHONY: course course-pages
 .PHONY: all help configure demo test bench lint lint-format lint-layers lint-python lint-tidy \
   format check-peers check-all clean
 
@@ -34,6 +35,12 @@ configure:
 demo: configure ## Train a 4-bit CNN on Fashion-MNIST; ARGS=--help shows the options
 	$(CMAKE_BUILD) --target stepgrad-demo
 	$(BUILD)/bin/stepgrad-demo $(ARGS)
+
+course: configure ## Build the lessons of examples/course
+	$(CMAKE_BUILD) --target course
+
+course-pages: course ## Renew the output and the pictures on the lessons' pages
+	python3 tests/project/course.py refresh $(BUILD)/course examples/course/[0-9]*.md
 
 test: all ## Run the test suite
 	ctest --preset $(PRESET)

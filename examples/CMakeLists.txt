@@ -14,3 +14,4 @@ function(stepgrad_add_program name folder flags_source)
 endfunction()
 
 stepgrad_add_program(stepgrad-demo ${CMAKE_CURRENT_SOURCE_DIR}/demo options.cpp)
+add_subdirectory(course)

@@ -24,3 +24,11 @@ add_test(NAME project/docs
 add_test(NAME project/programs COMMAND Python3::Interpreter ${here}/programs.py)
 set_tests_properties(project/programs PROPERTIES ENVIRONMENT
                      "DEMO=$<TARGET_FILE:stepgrad-demo>;BENCH=$<TARGET_FILE:stepgrad-bench>")
+
+file(GLOB lesson_pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/course/[0-9][0-9]_*.cpp)
+list(TRANSFORM lesson_pages REPLACE "\\.cpp$" ".md")
+foreach(page ${lesson_pages})
+  get_filename_component(name ${page} NAME_WE)
+  add_test(NAME course/${name}
+           COMMAND Python3::Interpreter ${here}/course.py check $<TARGET_FILE_DIR:${name}> ${page})
+endforeach()

@@ -17,7 +17,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BLOCK = re.compile(
-    r"^(?: *<!-- from (?P<source>\S+) -->\n+)? *```(?:cpp|c\+\+)(?P<mark>.*)\n"
+    r"^(?: *<!-- from (?P<source>\S+) -->\n+)? *```(?:cpp|c\+\+|c(?= excerpt))(?P<mark>.*)\n"
     r"(?P<code>(?:.*\n)*?) *```",
     re.MULTILINE,
 )
