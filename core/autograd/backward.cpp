@@ -1,12 +1,11 @@
 #include <map>
 #include <stepgrad/core/autograd/node.hpp>
-#include <stepgrad/core/fusion/pending.hpp>
 #include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/ops/reduction.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/tensor/copy.hpp>
-#include <stepgrad/core/tensor/tensor_impl.hpp>
+#include <stepgrad/core/tensor/deferred.hpp>
 
 namespace stepgrad {
 namespace {
@@ -14,28 +13,39 @@ namespace {
 struct Arrival {
   std::shared_ptr<Node> node;
   Tensor grad;
+  int terms = 0;
 };
 
 /// The nodes that gradients have reached, newest first. Every user of a node is newer than it, so
 /// when a node comes up its gradient is complete.
 using Frontier = std::map<uint64_t, Arrival, std::greater<>>;
 
-bool is_shared(const Tensor& x) {
-  return x.shared_impl().use_count() > 1 || x.impl().storage.use_count() > 1;
-}
-
-/// Writes over `sum` if nothing else can see it, which spares the cache a third tensor.
-Tensor add(const Tensor& sum, const Tensor& grad) {
-  if (is_shared(sum) || !sum.is_dense() || sum.impl().storage->is_foreign()) return sum + grad;
-  if (!add_pending_to(sum, grad)) sum += grad;
-  return sum;
+/// The sum of two gradients stays deferred if either is, for the next op to make in its cache.
+/// Further ones are added in place, if nothing else can see the sum.
+void add(Arrival& arrival, const Tensor& grad) {
+  Tensor& sum = arrival.grad;
+  const bool deferred = can_add_deferred(sum, grad);
+  if (deferred && arrival.terms == 1) {
+    sum = deferred_sum(sum, grad);
+  } else if (!is_exclusive(sum) || !sum.is_dense()) {
+    sum = sum + grad;
+  } else if (deferred) {
+    add_deferred(sum, grad);
+  } else {
+    sum += grad;
+  }
 }
 
 void send(Frontier& frontier, const std::shared_ptr<Node>& node, Tensor grad) {
   if (grad.shape() != node->shape) grad = sum_to(grad, node->shape);
   grad = grad.to(node->dtype);
   Arrival& arrival = frontier[node->sequence];
-  arrival.grad = arrival.node ? add(arrival.grad, grad) : std::move(grad);
+  if (arrival.terms == 0) {
+    arrival.grad = std::move(grad);
+  } else {
+    add(arrival, grad);
+  }
+  ++arrival.terms;
   arrival.node = node;
 }
 
@@ -60,7 +70,8 @@ void pass_through(Frontier& frontier, Node& node, const Tensor& grad) {
 void accumulate(const Tensor& tensor, Tensor grad) {
   if (tensor.grad().defined()) grad = tensor.grad() + grad;
   grad = in_order_of(grad, tensor);
-  if (is_shared(grad) || grad.impl().storage->is_foreign()) grad = grad.clone();
+  if (!is_exclusive(grad)) grad = grad.clone();
+  grad.raw_data();  // Deferred, it would keep parts of the graph.
   grad.impl().is_view = false;
   tensor.set_grad(grad);
 }
@@ -83,11 +94,11 @@ void Tensor::backward(const Tensor& gradient, bool retain_graph) const {
   while (!frontier.empty()) {
     Arrival next = std::move(frontier.extract(frontier.begin()).mapped());
     for (const auto& hook : std::vector(next.node->hooks)) next.grad = hook(next.grad);
+    // First, so that the op does not take this gradient for its own to write over.
+    if (auto keeper = next.node->keeper.lock())
+      results.emplace_back(Tensor(std::move(keeper)), next.grad);
     if (!next.node->inputs.empty()) pass_through(frontier, *next.node, next.grad);
     if (!retain_graph) next.node->backward = nullptr;  // Frees what the op saved.
-    if (auto keeper = next.node->keeper.lock()) {
-      results.emplace_back(Tensor(std::move(keeper)), std::move(next.grad));
-    }
   }
   // Only now, so that a pass that throws changes no gradient.
   for (auto& [tensor, grad] : results) accumulate(tensor, std::move(grad));

@@ -1,7 +1,7 @@
 #include <stepgrad/core/fusion/pending_pass.hpp>
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/tensor/codes.hpp>
-#include <stepgrad/core/tensor/tensor_impl.hpp>
+#include <stepgrad/core/tensor/deferred.hpp>
 
 namespace stepgrad {
 namespace {
@@ -22,18 +22,15 @@ Tensor snapshot(const Tensor& x, bool with_history) {
   return copy;
 }
 
-bool can_add_pending(const Tensor& pending, const Tensor& other) {
-  return valid_pending(pending) != nullptr && other.dtype() == float32 &&
-         pending.shape() == other.shape() &&
-         same_layout(other.shape(), pending.strides(), other.strides());
-}
-
-void add_into(const Tensor& sum, const Tensor& pending, const Tensor& other) {
-  const PendingPass pass(*valid_pending(pending));
-  const auto* addend = other.data<float>();
-  auto* values = sum.mutable_data<float>();
-  const auto add = kernels<PendingKernels>().add;
-  pass.run([&](const PendingSpan& span) { add(span, addend + span.first, values + span.first); });
+Recipe applying(const Pending& pending) {
+  const auto prepare = [pending]() -> MakeStretch {
+    return [pass = PendingPass(pending), kernel = kernels<PendingKernels>()](
+               float* to, int64_t first, int64_t count, const float* addend) {
+      const PendingSpan span = pass.span(first, count);
+      addend != nullptr ? kernel.add(span, addend, to) : kernel.apply(span, to);
+    };
+  };
+  return {pending.affine.defined() ? std::max<int64_t>(pending.affine.size(1), 1) : 1, prepare};
 }
 
 }  // namespace
@@ -46,20 +43,13 @@ Tensor defer(const char* name, Pending pending) {
   values.source = snapshot(pending.source, false);
   values.affine = snapshot(pending.affine, false);
 
-  auto storage = std::make_shared<Storage>(pending.source.nbytes(), [values](void* destination) {
-    const auto apply = kernels<PendingKernels>().apply;
-    PendingPass(values).run([&](const PendingSpan& span) {
-      apply(span, static_cast<float*>(destination) + span.first);
-    });
-  });
-  const bool can_wait = is_fusion_enabled() && pending.source.impl().storage->add_reader(storage);
-  if (!can_wait) storage->read();
+  Tensor result = deferred_tensor(values.source.impl().layout, applying(values), {values.source});
+  if (!is_fusion_enabled()) result.raw_data();
+  const bool can_wait = result.impl().storage->recipe() != nullptr;
 
-  Tensor result = op.finish(
-      make_tensor(std::move(storage), {values.source.shape(), values.source.strides()}, float32),
-      [saved = SavedPending(values)](const Tensor& grad) {
-        return PendingPass(*saved).backward(grad, kernels<PendingKernels>().apply_backward);
-      });
+  result = op.finish(std::move(result), [saved = SavedPending(values)](const Tensor& grad) {
+    return PendingPass(*saved).backward(grad, kernels<PendingKernels>().apply_backward);
+  });
   if (can_wait) {
     pending.source = snapshot(pending.source, is_grad_enabled());
     pending.affine = snapshot(pending.affine, is_grad_enabled());
@@ -71,19 +61,6 @@ Tensor defer(const char* name, Pending pending) {
 Pending pending_of(const Tensor& x) {
   if (const Pending* pending = valid_pending(x)) return *pending;
   return {x.is_dense() ? x : x.clone()};
-}
-
-Tensor add_pending(const Tensor& a, const Tensor& b) {
-  if (!can_add_pending(a, b)) return can_add_pending(b, a) ? add_pending(b, a) : Tensor();
-  Tensor sum = empty_like(a);
-  add_into(sum, a, b);
-  return sum;
-}
-
-bool add_pending_to(const Tensor& sum, const Tensor& addend) {
-  if (!can_add_pending(addend, sum)) return false;
-  add_into(sum, addend, sum);
-  return true;
 }
 
 }  // namespace stepgrad

@@ -29,10 +29,4 @@ Tensor defer(const char* name, Pending pending);
 /// The pending form of a float32 tensor. For most, that is the tensor itself as a plain source.
 Pending pending_of(const Tensor& x);
 
-/// a + b in one pass, if either is pending and they are laid out alike; else undefined. The result
-/// has no gradient.
-Tensor add_pending(const Tensor& a, const Tensor& b);
-/// The same in place, for a pending `addend`. Returns whether it could.
-bool add_pending_to(const Tensor& sum, const Tensor& addend);
-
 }  // namespace stepgrad

@@ -4,6 +4,7 @@
 #include <stepgrad/core/support/parallel.hpp>
 #include <stepgrad/core/tensor/allocator.hpp>
 #include <stepgrad/core/tensor/copy.hpp>
+#include <stepgrad/core/tensor/tensor_impl.hpp>
 
 namespace stepgrad {
 namespace {
@@ -15,7 +16,10 @@ constexpr int64_t plain_span = 8192;
 }  // namespace
 
 PendingPass::PendingPass(Pending pending, int64_t row_length, int64_t span_length)
-    : pending_(std::move(pending)), row_length_(row_length), span_length_(span_length) {
+    : pending_(std::move(pending)),
+      source_(pending_.source.data<float>()),
+      row_length_(row_length),
+      span_length_(span_length) {
   const int64_t size = pending_.source.numel();
   spans_ = size == 0 ? 0 : size / row_length * ceil_div(row_length, span_length);
 }
@@ -37,17 +41,22 @@ PendingPass::PendingPass(const Pending& pending)
   spans_ = ceil_div(row_length_, span_length_);
 }
 
+PendingSpan PendingPass::span(int64_t first, int64_t length) const {
+  const float* slope = affine_.empty() ? nullptr : affine_.data();
+  return {source_ + first, length,  pending_.low, pending_.high, slope,
+          slope + period_, period_, nullptr,      first};
+}
+
 void PendingPass::run(FunctionRef<void(const PendingSpan&)> kernel) const {
   if (spans_ == 0) return;
-  const auto* source = pending_.source.data<float>();
-  const float* slope = affine_.empty() ? nullptr : affine_.data();
   const int64_t spans_per_row = ceil_div(row_length_, span_length_);
   parallel_for(spans_, 2 * std::min(span_length_, row_length_), [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
       const int64_t along = index % spans_per_row * span_length_;
       const int64_t first = index / spans_per_row * row_length_ + along;
-      kernel({source + first, std::min(span_length_, row_length_ - along), pending_.low,
-              pending_.high, slope, slope + period_, period_, nullptr, first, index});
+      PendingSpan next = span(first, std::min(span_length_, row_length_ - along));
+      next.index = index;
+      kernel(next);
     }
   });
 }
@@ -78,8 +87,9 @@ std::vector<double> PendingPass::run_and_sum(FunctionRef<void(const PendingSpan&
 
 Gradients PendingPass::backward(
     const Tensor& grad, FunctionRef<void(const PendingSpan&, const float*, float*)> kernel) const {
+  const bool overwrite = is_exclusive(grad);
   const Tensor upstream = in_order_of(grad, pending_.source);
-  Gradients grads{empty_like(pending_.source), {}};
+  Gradients grads{overwrite ? upstream : empty_like(pending_.source), {}};
   const auto* from = upstream.data<float>();
   auto* to = grads[0].mutable_data<float>();
   const auto on_span = [&](const PendingSpan& span) {

@@ -15,15 +15,19 @@ class PendingPass {
   PendingPass(Pending pending, int64_t row_length, int64_t span_length);
 
   int64_t spans() const { return spans_; }
+  /// Any stretch that begins at channel 0.
+  PendingSpan span(int64_t first, int64_t length) const;
   void run(FunctionRef<void(const PendingSpan&)> kernel) const;
   /// Also adds up what the kernel left in each span's sums, into [2, channels].
   std::vector<double> run_and_sum(FunctionRef<void(const PendingSpan&)> kernel) const;
   /// The gradients of the source and the affine map, by a kernel built on `backward_through`.
+  /// It writes over `grad` if nothing else holds that.
   Gradients backward(const Tensor& grad,
                      FunctionRef<void(const PendingSpan&, const float*, float*)> kernel) const;
 
  private:
   Pending pending_;
+  const float* source_;
   int64_t row_length_, span_length_, spans_;
   int64_t period_ = 0;
   std::vector<float> affine_;

@@ -5,8 +5,9 @@
 namespace stepgrad {
 
 struct DecodeKernels {
-  /// values[i] = (bytes[i] - zero) * scale
-  void (*decode)(float* values, const uint8_t* bytes, int64_t length, int32_t zero, float scale);
+  /// values[i] = (bytes[i] - zero) * scale, plus addend[i] unless that is null
+  void (*decode)(float* values, const uint8_t* bytes, int64_t length, int32_t zero, float scale,
+                 const float* addend);
   /// values[i] = bytes[i] - zero
   void (*widen)(int16_t* values, const uint8_t* bytes, int64_t length, int32_t zero);
   /// Turns floats that hold whole numbers into int32, in place.

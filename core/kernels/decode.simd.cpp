@@ -6,9 +6,11 @@ namespace {
 
 using namespace simd;
 
-void decode(float* values, const uint8_t* bytes, int64_t length, int32_t zero, float scale) {
+void decode(float* values, const uint8_t* bytes, int64_t length, int32_t zero, float scale,
+            const float* addend) {
   for_each_vector(length, [=](int64_t i, int64_t count) STEPGRAD_INLINE_LAMBDA {
-    store(values + i, xsimd::to_float(load_bytes(bytes + i, count) - zero) * scale, count);
+    const Floats value = xsimd::to_float(load_bytes(bytes + i, count) - zero) * scale;
+    store(values + i, addend != nullptr ? value + load(addend + i, count) : value, count);
   });
 }
 

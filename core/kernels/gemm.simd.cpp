@@ -77,9 +77,14 @@ void multiply(const GemmBlock<Element, Sum>& block) {
   }
   int64_t row = 0;
   if constexpr (!row_by_row) {
-    // Two tiles of 4 rows keep the multipliers busier than one of 6 and one of 2.
-    for (; row + tile_rows <= block.rows && row + 8 != block.rows; row += tile_rows) {
+    // Tiles of 4 or 5 rows keep the multipliers busier than one of 6 and what is left.
+    const auto left = [&] { return block.rows - row; };
+    for (; left() >= tile_rows && left() != 8 && left() != 9 && left() != 13; row += tile_rows) {
       multiply_tile<Dot, tile_rows, vectors>(block, row);
+    }
+    if (left() >= 5 && left() % 2 == 1) {
+      multiply_tile<Dot, 5, vectors>(block, row);
+      row += 5;
     }
     for (; row + 4 <= block.rows; row += 4) multiply_tile<Dot, 4, vectors>(block, row);
     if (row + 2 <= block.rows) {

@@ -1,11 +1,11 @@
 #include <stepgrad/core/autograd/op.hpp>
-#include <stepgrad/core/fusion/pending.hpp>
 #include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/ops/comparison.hpp>
 #include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/ops/elementwise.hpp>
 #include <stepgrad/core/ops/unary.hpp>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/core/tensor/deferred.hpp>
 
 namespace stepgrad {
 namespace {
@@ -62,8 +62,9 @@ Tensor power(const Binary& call, const std::optional<Scalar>& exponent) {
 
 Tensor operator+(const Operand& a, const Operand& b) {
   Binary call("add", a, b);
-  Tensor sum = add_pending(call.a, call.b);
-  if (!sum.defined()) sum = call.value(Formula::add);
+  Tensor sum =
+      can_add_deferred(call.a, call.b) ? deferred_sum(call.a, call.b) : call.value(Formula::add);
+  sum.raw_data();  // Deferred, it would keep both terms.
   return call.op.finish(std::move(sum), [](const Tensor& grad) { return Gradients{grad, grad}; });
 }
 

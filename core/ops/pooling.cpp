@@ -9,6 +9,7 @@
 #include <stepgrad/core/support/parallel.hpp>
 #include <stepgrad/core/tensor/codes.hpp>
 #include <stepgrad/core/tensor/copy.hpp>
+#include <stepgrad/core/tensor/deferred.hpp>
 
 namespace stepgrad {
 namespace {
@@ -21,15 +22,46 @@ struct PoolPass {
   int64_t input_size() const { return input.slice(1, input.size()).numel(); }
   int64_t output_size() const { return output.slice(1, output.size()).numel(); }
 
+  PoolImage image() const {
+    return {table.starts.data(), table.taps.data(), table.divisors.data(),
+            std::ssize(table.divisors), input[1]};
+  }
+
   void run(
       FunctionRef<void(const PoolImage&, int64_t input_start, int64_t output_start)> kernel) const {
-    const PoolImage image{table.starts.data(), table.taps.data(), table.divisors.data(),
-                          std::ssize(table.divisors), input[1]};
     parallel_for(input[0], std::ssize(table.taps) * input[1], [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) kernel(image, i * input_size(), i * output_size());
+      for (int64_t i = begin; i < end; ++i) kernel(image(), i * input_size(), i * output_size());
     });
   }
 };
+
+/// In float32 it is deferred: it is mostly zeros, and several times the size of `grad`.
+template <class T>
+Tensor input_grad(const std::shared_ptr<const PoolPass>& pass, const Tensor& grad,
+                  const Tensor& choices, bool small) {
+  const auto prepare = [=] {
+    const uint8_t* chosen = choices.defined() ? choices.data<uint8_t>() : nullptr;
+    return [=, shares = grad.data<T>()](T* to, int64_t first, int64_t count, const T* addend) {
+      if (addend == nullptr) std::fill_n(to, count, T{0});
+      if (addend != nullptr && addend != to) std::copy_n(addend, count, to);
+      for (int64_t i = 0; i < count; i += pass->input_size()) {
+        const int64_t out = (first + i) / pass->input_size() * pass->output_size();
+        kernels<PoolKernels<T>>().backward(
+            pass->image(), shares + out,
+            chosen != nullptr ? chosen + out * (small ? 1 : sizeof(T)) : nullptr, small, to + i);
+      }
+    };
+  };
+  const Shape order = memory_order(pass->input.size(), MemoryFormat::channels_last);
+  if constexpr (std::is_same_v<T, float>) {
+    return deferred_tensor({pass->input, dense_strides(pass->input, order)},
+                           {std::max<int64_t>(pass->input_size(), 1), prepare}, {grad});
+  } else {
+    Tensor result = empty_in_order(pass->input, order, grad.dtype());
+    prepare()(result.mutable_data<T>(), 0, result.numel(), nullptr);
+    return result;
+  }
+}
 
 /// Where `slopes`, if given, is negative, max pooling takes the minimum instead; where it is 0,
 /// the mapped values all tie, so it takes the first.
@@ -66,19 +98,9 @@ Tensor pool_values(Pool kind, const PoolWindows& windows, const Tensor& x, const
     });
   }
 
-  return op.finish(std::move(y), [=](const Tensor& upstream) {
-    const Tensor grad = in_format(upstream, MemoryFormat::channels_last);
-    const Tensor x_grad = empty(pass->input, grad.dtype(), MemoryFormat::channels_last);
-    const T* shares = grad.data<T>();
-    T* sums = x_grad.mutable_data<T>();
-    const uint8_t* chosen = choices.defined() ? choices.data<uint8_t>() : nullptr;
-    pass->run([&](const PoolImage& image, int64_t in, int64_t out) {
-      std::fill_n(sums + in, pass->input_size(), T{0});
-      kernels<PoolKernels<T>>().backward(image, shares + out,
-                                         chosen != nullptr ? chosen + out * choice_size : nullptr,
-                                         small, sums + in);
-    });
-    return Gradients{x_grad};
+  return op.finish(std::move(y), [=](const Tensor& grad) {
+    return Gradients{
+        input_grad<T>(pass, in_format(grad, MemoryFormat::channels_last), choices, small)};
   });
 }
 

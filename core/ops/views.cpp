@@ -1,6 +1,7 @@
 // Ops that only give memory another layout.
 #include <algorithm>
 #include <stepgrad/core/autograd/op.hpp>
+#include <stepgrad/core/fusion/among_zeros.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/tensor/copy.hpp>
 #include <stepgrad/core/tensor/strided_loop.hpp>
@@ -169,8 +170,10 @@ Tensor Tensor::slice(int64_t dim, const Slice& slice) const {
   layout.shape[axis] = (stop - start + step - 1) / step;
   layout.strides[axis] *= step;
   return op.finish(with_layout(*this, layout), [=, whole = impl().layout](const Tensor& grad) {
-    const Tensor full =
-        empty_in_order(whole.shape, memory_order(whole.shape, whole.strides), grad.dtype());
+    const Shape order = memory_order(whole.shape, whole.strides);
+    if (step == 1 && grad.dtype() == float32 && grad.numel() > 0)
+      return Gradients{among_zeros(in_order(grad, order), whole.shape, order, axis, start)};
+    const Tensor full = empty_in_order(whole.shape, order, grad.dtype());
     full.zero_().slice(axis, {start, stop, step}).copy_(grad);
     return Gradients{full};
   });

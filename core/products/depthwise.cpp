@@ -32,8 +32,9 @@ void DepthwiseProduct::run_block(const float* input, int64_t first, int64_t coun
       weights_.data(), bias, output);
 }
 
-void DepthwiseProduct::run(const float* input, const float* bias, float* output) const {
-  parallel_for(product_.input.rows.count(), std::ssize(weights_), [&](int64_t begin, int64_t end) {
+void DepthwiseProduct::run(const float* input, int64_t pixels, const float* bias,
+                           float* output) const {
+  parallel_for(pixels, std::ssize(weights_), [&](int64_t begin, int64_t end) {
     BlockOffsets offsets;
     for (int64_t first = begin; first < end; first += block_pixels) {
       const int64_t count = std::min(block_pixels, end - first);
@@ -44,12 +45,12 @@ void DepthwiseProduct::run(const float* input, const float* bias, float* output)
 }
 
 void depthwise_weight_grad(const ConvPlan::Product& product, const float* input,
-                           const float* output_grad, float* weight_grad) {
+                           const float* output_grad, bool add, float* weight_grad) {
   const std::vector<int64_t> taps = product.input.columns.all();
   const int64_t channels = product.input.batches.count();
   const int64_t size = std::ssize(taps) * channels;
   const int64_t pixels = product.input.rows.count();
-  const int64_t chunks = std::clamp<int64_t>(pixels / (4 * block_pixels), 1, 16);
+  const int64_t chunks = std::clamp<int64_t>(pixels / (8 * block_pixels), 1, 16);
   std::vector<float> partial(chunks * size);
   parallel_for(chunks, pixels / chunks * size, [&](int64_t begin, int64_t end) {
     BlockOffsets inputs, outputs;
@@ -62,13 +63,16 @@ void depthwise_weight_grad(const ConvPlan::Product& product, const float* input,
         kernels<DepthwiseKernels>().add_weight_grad(
             {input + product.input.start, inputs.data(), taps.data(), outputs.data(), count,
              std::ssize(taps), channels},
-            output_grad, &partial[chunk * size]);
+            output_grad + product.output.start, &partial[chunk * size]);
       }
     }
   });
-  std::copy_n(partial.begin(), size, weight_grad);
-  for (int64_t chunk = 1; chunk < chunks; ++chunk) {
-    for (int64_t i = 0; i < size; ++i) weight_grad[i] += partial[chunk * size + i];
+  for (int64_t tap = 0; tap < std::ssize(taps); ++tap) {
+    float* __restrict sum = weight_grad + product.weight.start + product.weight.rows[tap];
+    if (!add) std::fill_n(sum, channels, 0.F);
+    for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+      for (int64_t c = 0; c < channels; ++c) sum[c] += partial[chunk * size + tap * channels + c];
+    }
   }
 }
 

@@ -16,8 +16,8 @@ class DepthwiseProduct {
   /// `output + offsets[i]`.
   void run_block(const float* input, int64_t first, int64_t count, const float* bias, float* output,
                  const int64_t* offsets) const;
-  /// Computes every pixel, into its place in the whole output.
-  void run(const float* input, const float* bias, float* output) const;
+  /// Computes the first `pixels`, into their places in the whole output.
+  void run(const float* input, int64_t pixels, const float* bias, float* output) const;
 
  private:
   ConvPlan::Product product_;
@@ -25,8 +25,8 @@ class DepthwiseProduct {
   std::vector<float> weights_;
 };
 
-/// Writes the gradient of the weights as [taps, channels].
+/// Writes the gradient of the product's taps, or adds it, to weights laid out as [taps, channels].
 void depthwise_weight_grad(const ConvPlan::Product& product, const float* input,
-                           const float* output_grad, float* weight_grad);
+                           const float* output_grad, bool add, float* weight_grad);
 
 }  // namespace stepgrad

@@ -101,6 +101,14 @@ ConvGeometry ConvGeometry::with_batch(int64_t batch) const {
   return result;
 }
 
+ConvPlan::Product ConvPlan::Product::first_examples(int64_t count, int64_t batch) const {
+  Product fewer = *this;
+  const int64_t pixels = input.rows.count() / batch * count;
+  fewer.input.rows = input.rows.first(pixels);
+  fewer.output.rows = output.rows.first(pixels);
+  return fewer;
+}
+
 ConvPlan::ConvPlan(const ConvGeometry& geometry, const Shape& weight_strides)
     : padded(geometry.input), margin(Shape::filled(geometry.axes(), 0)) {
   std::vector<std::vector<Sweep>> sweeps;

@@ -5,6 +5,8 @@
 
 namespace stepgrad {
 
+inline int64_t example_size(const Shape& shape) { return shape.slice(1, shape.size()).numel(); }
+
 /// The checked sizes of a convolution. A Linear is one with no spatial axes.
 struct ConvGeometry {
   /// `x` is [batch, channels, ...]. Errors name `op`.
@@ -44,6 +46,9 @@ struct ConvPlan {
   };
   struct Product {
     Operand input, weight, output;
+
+    /// The product over `count` of the `batch` examples that it was planned for.
+    Product first_examples(int64_t count, int64_t batch) const;
   };
 
   /// One, except that a strided transposed convolution has one for each position within a stride,

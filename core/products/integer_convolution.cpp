@@ -80,7 +80,7 @@ void IntegerConvolution::run_blocks(const uint8_t* input, int64_t batch,
                                     FunctionRef<void(const SumBlock&)> use, Compute compute) const {
   const int64_t channels = geometry_.output[1];
   const int64_t pixel_cost = channels * (plan_.products[0].input.columns.count() / 16 + 2);
-  const auto example_size = [](const Shape& shape) { return shape.slice(1, shape.size()).numel(); };
+
   const int64_t pixels = geometry_.output.slice(2, geometry_.output.size()).numel();
 
   const auto run_examples = [&](int64_t first_example, int64_t examples) {

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <stepgrad/core/products/offsets.hpp>
+#include <utility>
 
 namespace stepgrad {
 
 Offsets& Offsets::then(int64_t count, int64_t stride) {
   if (count == 1) return *this;
+  count_ *= count;
   if (!counts_.empty() && strides_.back() == count * stride) {
     counts_.back() *= count;
     strides_.back() = stride;
@@ -15,9 +17,15 @@ Offsets& Offsets::then(int64_t count, int64_t stride) {
   return *this;
 }
 
+Offsets Offsets::first(int64_t count) const {
+  Offsets fewer = *this;
+  fewer.count_ = count;
+  return fewer;
+}
+
 Offsets Offsets::run_starts() const {
   Offsets starts = *this;
-  if (run() > 1) starts.counts_.back() = 1;
+  if (run() > 1) starts.count_ /= std::exchange(starts.counts_.back(), 1);
   return starts;
 }
 

@@ -16,7 +16,10 @@ class Offsets {
   /// Adds a loop inside the others. It merges with the last one if that simply continues it.
   Offsets& then(int64_t count, int64_t stride);
 
-  int64_t count() const { return counts_.numel(); }
+  /// Only the first `count` entries.
+  Offsets first(int64_t count) const;
+
+  int64_t count() const { return count_; }
   /// The distance from each entry to the next, if there is one such distance; else 0.
   int64_t spacing() const { return counts_.size() == 1 ? strides_[0] : 0; }
   /// How many entries in a row, from the first, are next to each other in memory.
@@ -31,6 +34,7 @@ class Offsets {
 
  private:
   Shape counts_, strides_;
+  int64_t count_ = 1;
 };
 
 /// A stack of matrices. Element (b, i, j) is `data[batches[b] + rows[i] + columns[j]]`.

@@ -3,7 +3,6 @@
 #include <stepgrad/core/products/padded_input.hpp>
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/parallel.hpp>
-#include <stepgrad/core/tensor/copy.hpp>
 
 namespace stepgrad {
 
@@ -56,23 +55,16 @@ void PaddedInput<T>::pad(const ConvPlan& plan, const Shape& shape, T padding, Co
 }
 
 template <class T>
-PaddedInput<T>::PaddedInput(const ConvPlan& plan,
-                            const Tensor& x) requires std::is_floating_point_v<T>
-    : source_(in_format(x, MemoryFormat::channels_last)) {
-  if (const auto codes = codes_of(source_); codes && !codes->axis) {
-    *this =
-        PaddedInput(plan, x.shape(), codes->bytes.data<uint8_t>(), codes->zero[0], codes->scale[0]);
-    return;
-  }
-  const T* from = data_ = source_.data<T>();
+PaddedInput<T>::PaddedInput(const ConvPlan& plan, const Shape& shape, const T* values)
+    : data_(values) {
   if (!plan.pads) return;
-  pad(plan, x.shape(), 0,
-      [from](T* to, int64_t first, int64_t count) { std::copy_n(from + first, count, to); });
+  pad(plan, shape, 0,
+      [values](T* to, int64_t first, int64_t count) { std::copy_n(values + first, count, to); });
 }
 
 template <class T>
 PaddedInput<T>::PaddedInput(const ConvPlan& plan, const Shape& shape, const uint8_t* bytes,
-                            int32_t zero, float scale) {
+                            int32_t zero) {
   const auto& kernel = kernels<DecodeKernels>();
   if constexpr (std::is_same_v<T, uint8_t>) {
     data_ = bytes;
@@ -85,7 +77,7 @@ PaddedInput<T>::PaddedInput(const ConvPlan& plan, const Shape& shape, const uint
         [&](T* to, int64_t first, int64_t count) { kernel.widen(to, bytes + first, count, zero); });
   } else if constexpr (std::is_same_v<T, float>) {
     pad(plan, shape, 0, [&](T* to, int64_t first, int64_t count) {
-      kernel.decode(to, bytes + first, count, zero, scale);
+      kernel.decode(to, bytes + first, count, zero, 1, nullptr);
     });
   }
 }

@@ -2,7 +2,6 @@
 
 #include <stepgrad/core/products/geometry.hpp>
 #include <stepgrad/core/tensor/allocator.hpp>
-#include <stepgrad/core/tensor/codes.hpp>
 
 namespace stepgrad {
 
@@ -10,12 +9,10 @@ namespace stepgrad {
 template <class T>
 class PaddedInput {
  public:
-  /// Floats. Those of a coded tensor are made here and not kept with it.
-  PaddedInput(const ConvPlan& plan, const Tensor& x) requires std::is_floating_point_v<T>;
-  /// From channels-last bytes of that shape. uint8 keeps them; int16 and float hold `byte - zero`,
-  /// float times `scale`.
-  PaddedInput(const ConvPlan& plan, const Shape& shape, const uint8_t* bytes, int32_t zero,
-              float scale = 1);
+  /// From channels-last floats of that shape, which must outlive this.
+  PaddedInput(const ConvPlan& plan, const Shape& shape, const T* values);
+  /// From channels-last bytes of that shape. uint8 keeps them; int16 and float hold `byte - zero`.
+  PaddedInput(const ConvPlan& plan, const Shape& shape, const uint8_t* bytes, int32_t zero);
 
   const T* data() const { return data_; }
 
@@ -23,7 +20,6 @@ class PaddedInput {
   template <class CopyRun>
   void pad(const ConvPlan& plan, const Shape& shape, T padding, CopyRun copy_run);
 
-  Tensor source_;
   Block memory_;
   const T* data_ = nullptr;
 };

@@ -2,6 +2,7 @@
 #include <stepgrad/core/kernels/decode.hpp>
 #include <stepgrad/core/ops/reduction.hpp>
 #include <stepgrad/core/products/float_convolution.hpp>
+#include <stepgrad/core/products/gradients.hpp>
 #include <stepgrad/core/products/integer_convolution.hpp>
 #include <stepgrad/core/products/product.hpp>
 #include <stepgrad/core/simd/isa.hpp>
@@ -71,14 +72,10 @@ Tensor product(const char* name, const ConvGeometry& geometry, const Tensor& x,
   auto backward = [geometry, needed, x = Saved(needed[1] ? x : Tensor()),
                    weight = Saved(needed[0] ? weight : Tensor())](const Tensor& upstream) {
     const Tensor grad = in_format(upstream, MemoryFormat::channels_last);
-    Gradients grads(3);
-    if (needed[0]) grads[0] = float_convolution(geometry.reversed(), grad, *weight);
-    if (needed[1]) grads[1] = convolution_weight_grad(geometry, *x, grad);
-    if (needed[2]) {
-      const Shape per_channel = per_channel_shape(grad.size(1), grad.dim() - 2);
-      grads[2] = sum_to(grad, per_channel).flatten();
-    }
-    return grads;
+    const Shape per_channel = per_channel_shape(grad.size(1), grad.dim() - 2);
+    const Tensor bias_grad = needed[2] ? sum_to(grad, per_channel).flatten() : Tensor();
+    ProductGrads grads = product_grads(geometry, *x, *weight, grad);
+    return Gradients{std::move(grads.x), std::move(grads.weight), bias_grad};
   };
   return op.finish(std::move(y), std::move(backward));
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <stepgrad/core/kernels/winograd.hpp>
+#include <stepgrad/core/products/partial_sums.hpp>
 #include <stepgrad/core/products/winograd.hpp>
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/tensor/codes.hpp>
@@ -185,8 +186,11 @@ void WinogradConvolution<In>::run(const In* input, int64_t begin, int64_t end, c
 template class WinogradConvolution<float>;
 template class WinogradConvolution<uint8_t>;
 
-void winograd_weight_grad(const ConvGeometry& geometry, const Tensor& x, const float* output_grad,
-                          float* weight_grad) {
+Tensor winograd_weight_grad(const ConvGeometry& geometry, const Tensor& x, const Tensor& grad) {
+  Tensor result = empty_in_order(geometry.weight, {2, 3, 1, 0}, float32);
+  auto* weight_grad = result.mutable_data<float>();
+  const Tensor upstream = in_format(grad, MemoryFormat::channels_last);
+  const auto* output_grad = upstream.data<float>();
   const Tensor input = in_format(x, MemoryFormat::channels_last);
   auto codes = codes_of(input);
   if (codes && codes->axis) codes.reset();
@@ -199,7 +203,7 @@ void winograd_weight_grad(const ConvGeometry& geometry, const Tensor& x, const f
   const int64_t size = geometry.input[1] * geometry.output[1];
   int64_t slices = 1;
   while (slices < 16 && tiles / slices >= 256 * slices) slices *= 2;
-  const Block partial(slices * 9 * size * 4);
+  const PartialSums<float> partial(weight_grad, 9 * size, slices);
   parallel_for(slices, tiles / slices * size * 2, [&](int64_t begin, int64_t end) {
     const Block memory((winograd_points + 4) * size * 4);
     auto* const sums = memory.get<float>();
@@ -218,18 +222,13 @@ void winograd_weight_grad(const ConvGeometry& geometry, const Tensor& x, const f
         gather(sums + 4 * y * size, size, row, size, size);
         std::copy_n(row, 3 * size, sums + 3 * y * size);
       }
-      gather(sums, 3 * size, partial.get<float>() + slice * 9 * size, 3 * size, 3 * size);
+      gather(sums, 3 * size, partial.part(slice), 3 * size, 3 * size);
     }
   });
   const float factor = (codes ? codes->scale[0] : 1) / 4;
-  parallel_for(9 * size, slices + 1, [&](int64_t begin, int64_t end) {
-    auto* total = partial.get<float>();
-    for (int64_t slice = 1; slice < slices; ++slice) {
-      for (int64_t i = begin; i < end; ++i) total[i] += total[slice * 9 * size + i];
-    }
-    std::transform(total + begin, total + end, weight_grad + begin,
-                   [factor](float sum) { return sum * factor; });
-  });
+  partial.add_up();
+  for (int64_t i = 0; i < 9 * size; ++i) weight_grad[i] *= factor;
+  return result;
 }
 
 }  // namespace stepgrad

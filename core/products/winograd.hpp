@@ -31,8 +31,7 @@ class WinogradConvolution {
   Block panels_;
 };
 
-/// Writes the gradient of an ordinary convolution's weights as [3, 3, in, out].
-void winograd_weight_grad(const ConvGeometry& geometry, const Tensor& x, const float* output_grad,
-                          float* weight_grad);
+/// The gradient of an ordinary convolution's weights.
+Tensor winograd_weight_grad(const ConvGeometry& geometry, const Tensor& x, const Tensor& grad);
 
 }  // namespace stepgrad

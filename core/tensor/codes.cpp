@@ -1,33 +1,45 @@
+#include <algorithm>
 #include <stepgrad/core/kernels/decode.hpp>
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/tensor/codes.hpp>
 #include <stepgrad/core/tensor/copy.hpp>
-#include <stepgrad/core/tensor/strided_loop.hpp>
-#include <stepgrad/core/tensor/tensor_impl.hpp>
+#include <stepgrad/core/tensor/deferred.hpp>
 
 namespace stepgrad {
 namespace {
 
 thread_local bool fusion_enabled = true;
 
-void decode_into(float* values, const Shape& strides, const Codes& codes) {
-  const Tensor& bytes = codes.bytes;
-  Shape channel_strides = Shape::filled(bytes.dim(), 0);
-  if (codes.axis) channel_strides[*codes.axis] = 1;
-  const auto kernel = kernels<DecodeKernels>().decode;
-  const auto* data = bytes.data<uint8_t>();
-  for_each_run(bytes.shape(), {strides, bytes.strides(), channel_strides}, 2, [&](const Run& run) {
-    if (run.step[0] == 1 && run.step[1] == 1 && run.step[2] == 0) {
-      return kernel(values + run.offset[0], data + run.offset[1], run.length,
-                    codes.zero[run.offset[2]], codes.scale[run.offset[2]]);
-    }
-    for (int64_t i = 0; i < run.length; ++i) {
-      const int64_t c = run.offset[2] + i * run.step[2];
-      values[run.offset[0] + i * run.step[0]] =
-          static_cast<float>(data[run.offset[1] + i * run.step[1]] - codes.zero[c]) *
-          codes.scale[c];
-    }
-  });
+/// `codes.bytes` are dense. In memory, a channel is a run of bytes, and the channels take turns.
+Recipe decoding(std::shared_ptr<const Codes> codes) {
+  const int64_t run = codes->axis ? codes->bytes.strides()[*codes->axis] : 1;
+  const auto prepare = [codes = std::move(codes), run]() -> MakeStretch {
+    return [codes, run, bytes = codes->bytes.data<uint8_t>(),
+            decode = kernels<DecodeKernels>().decode](float* to, int64_t first, int64_t count,
+                                                      const float* addend) {
+      const int64_t length = codes->axis ? run : count;
+      const int64_t channels = std::ssize(codes->scale);
+      for (int64_t i = 0, c = first / run % channels; i < count; i += length) {
+        if (length == 1 && addend == nullptr) {
+          to[i] = static_cast<float>(bytes[first + i] - codes->zero[c]) * codes->scale[c];
+        } else {
+          decode(to + i, bytes + first + i, length, codes->zero[c], codes->scale[c],
+                 addend != nullptr ? addend + i : nullptr);
+        }
+        if (++c == channels) c = 0;
+      }
+    };
+  };
+  return {std::max<int64_t>(run, 1), prepare};
+}
+
+/// The floats lie as the bytes do, so a view of the one is a view of the other.
+Tensor deferred_values(Codes codes, bool keep_codes) {
+  if (codes.scale.size() == 1) codes.axis.reset();
+  codes.bytes = densified(codes.bytes);
+  const auto shared = std::make_shared<const Codes>(std::move(codes));
+  return deferred_tensor(shared->bytes.impl().layout, decoding(shared), {},
+                         keep_codes ? shared : nullptr);
 }
 
 /// Where a view has the channel axis of `codes`, if it only reorders, adds or drops axes of size 1.
@@ -45,17 +57,7 @@ std::optional<int> find_channel_axis(const Codes& codes, const Tensor& view) {
 }  // namespace
 
 Tensor from_codes(Codes codes) {
-  if (!fusion_enabled) return decode(codes);
-  if (codes.scale.size() == 1) codes.axis.reset();
-  codes.bytes = densified(codes.bytes);
-  // The floats lie as the bytes do, so a view of the one is a view of the other.
-  const Layout layout{codes.bytes.shape(), codes.bytes.strides()};
-  auto shared = std::make_shared<const Codes>(std::move(codes));
-  auto fill = [shared](void* values) {
-    decode_into(static_cast<float*>(values), shared->bytes.strides(), *shared);
-  };
-  const int64_t size = layout.shape.numel() * element_size(float32);
-  return make_tensor(std::make_shared<Storage>(size, std::move(fill), shared), layout, float32);
+  return fusion_enabled ? deferred_values(std::move(codes), true) : decode(codes);
 }
 
 std::optional<Codes> codes_of(const Tensor& x) {
@@ -73,8 +75,8 @@ std::optional<Codes> codes_of(const Tensor& x) {
 }
 
 Tensor decode(const Codes& codes) {
-  Tensor values = empty_like(codes.bytes, float32);
-  decode_into(values.mutable_data<float>(), values.strides(), codes);
+  Tensor values = deferred_values(codes, false);
+  values.raw_data();
   return values;
 }
 

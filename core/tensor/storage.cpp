@@ -1,4 +1,4 @@
-#include <stepgrad/core/tensor/storage.hpp>
+#include <stepgrad/core/tensor/deferred.hpp>
 #include <utility>
 
 namespace stepgrad {
@@ -8,19 +8,26 @@ Storage::Storage(int64_t bytes) : bytes_(bytes), block_(bytes), data_(block_.get
 Storage::Storage(void* data, int64_t bytes, std::shared_ptr<void> owner)
     : bytes_(bytes), data_(data), foreign_(true), owner_(std::move(owner)) {}
 
-Storage::Storage(int64_t bytes, Fill fill, std::shared_ptr<const Codes> codes)
-    : bytes_(bytes), fill_(std::move(fill)), codes_(std::move(codes)) {}
+Storage::Storage(int64_t bytes, std::shared_ptr<const Recipe> recipe,
+                 std::shared_ptr<const Codes> codes)
+    : bytes_(bytes), recipe_(std::move(recipe)), codes_(std::move(codes)) {}
 
 const void* Storage::read() {
   if (const void* data = data_.load(std::memory_order_acquire)) return data;
   const std::lock_guard lock(mutex_);
-  if (fill_) {
+  if (recipe_) {
     block_ = Block(bytes_);
-    fill_(block_.get());
-    fill_ = nullptr;
+    make_all(*recipe_, block_.get<float>(), bytes_ / element_size(float32));
+    recipe_ = nullptr;
     data_.store(block_.get(), std::memory_order_release);
   }
   return data_;
+}
+
+std::shared_ptr<const Recipe> Storage::recipe() {
+  if (data_.load(std::memory_order_acquire) != nullptr) return nullptr;
+  const std::lock_guard lock(mutex_);
+  return recipe_;
 }
 
 void Storage::prepare_for_change() {
@@ -45,17 +52,16 @@ void Storage::lend() {
   foreign_ = true;
 }
 
-bool Storage::add_reader(const std::shared_ptr<Storage>& reader) {
+void Storage::add_reader(const std::shared_ptr<Storage>& reader) {
   if (foreign_) {
     reader->read();
-    return false;
+    return;
   }
   const std::lock_guard lock(mutex_);
   if (readers_.size() == readers_.capacity()) {
     std::erase_if(readers_, [](const auto& weak) { return weak.expired(); });
   }
   readers_.push_back(reader);
-  return true;
 }
 
 }  // namespace stepgrad

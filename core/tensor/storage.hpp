@@ -1,7 +1,7 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
+
 #include <memory>
 #include <mutex>
 #include <stepgrad/core/tensor/allocator.hpp>
@@ -10,19 +10,18 @@
 namespace stepgrad {
 
 struct Codes;
+struct Recipe;
 
 /// The memory that a tensor and its views share. Its values may be deferred: made only when first
 /// read, which is often never, because the next op can use the form they would be made from.
 class Storage {
  public:
-  using Fill = std::function<void(void* destination)>;
-
   /// Uninitialized memory.
   explicit Storage(int64_t bytes);
   /// Foreign memory, kept alive by `owner`.
   Storage(void* data, int64_t bytes, std::shared_ptr<void> owner);
-  /// Memory that `fill` writes on the first read. `codes`, if given, hold the same values.
-  Storage(int64_t bytes, Fill fill, std::shared_ptr<const Codes> codes = nullptr);
+  /// Floats that `recipe` makes on the first read. `codes`, if not null, hold the same values.
+  Storage(int64_t bytes, std::shared_ptr<const Recipe> recipe, std::shared_ptr<const Codes> codes);
 
   const void* read();
   /// Counts as a change: it raises the version and drops the codes.
@@ -30,14 +29,16 @@ class Storage {
   /// Hands the memory to code that may write to it at any time, so it is foreign from now on.
   void lend();
 
-  /// Has `reader`, whose fill reads this storage, filled before this storage changes. Foreign
-  /// memory can change unseen, so there it fills the reader now and returns false.
-  bool add_reader(const std::shared_ptr<Storage>& reader);
+  /// Has `reader`, whose recipe reads this storage, made before this storage changes. Foreign
+  /// memory can change unseen, so there the reader is made now.
+  void add_reader(const std::shared_ptr<Storage>& reader);
 
   int64_t bytes() const { return bytes_; }
   bool is_foreign() const { return foreign_; }
   int64_t version() const { return version_; }
   const Codes* codes() const { return codes_.get(); }
+  /// Null once the values exist.
+  std::shared_ptr<const Recipe> recipe();
 
  private:
   void prepare_for_change();
@@ -48,7 +49,7 @@ class Storage {
   std::atomic<int64_t> version_ = 0;
   bool foreign_ = false;
   std::shared_ptr<void> owner_;
-  Fill fill_;
+  std::shared_ptr<const Recipe> recipe_;
   std::shared_ptr<const Codes> codes_;
   std::vector<std::weak_ptr<Storage>> readers_;
   std::mutex mutex_;  // Threads may read one tensor at once, and reading may fill it.

@@ -62,6 +62,11 @@ Tensor with_layout(const Tensor& x, const Layout& layout) {
   return view;
 }
 
+bool is_exclusive(const Tensor& x) {
+  return x.shared_impl().use_count() == 1 && x.impl().storage.use_count() == 1 &&
+         !x.impl().storage->is_foreign();
+}
+
 Tensor empty_in_order(const Shape& shape, const Shape& order, DType dtype) {
   const Layout layout{shape, dense_strides(shape, order)};
   return make_tensor(std::make_shared<Storage>(shape.numel() * element_size(dtype)), layout, dtype);

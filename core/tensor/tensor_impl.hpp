@@ -28,4 +28,7 @@ Tensor make_tensor(std::shared_ptr<Storage> storage, const Layout& layout, DType
 /// Another layout on the memory of `x`, unseen by autograd and interceptors.
 Tensor with_layout(const Tensor& x, const Layout& layout);
 
+/// Whether nothing else can see the memory of `x`, so that its holder may write over it.
+bool is_exclusive(const Tensor& x);
+
 }  // namespace stepgrad
