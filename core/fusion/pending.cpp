@@ -26,7 +26,7 @@ Recipe applying(const Pending& pending) {
   const auto prepare = [pending]() -> MakeStretch {
     return [pass = PendingPass(pending), kernel = kernels<PendingKernels>()](
                float* to, int64_t first, int64_t count, const float* addend) {
-      const PendingSpan span = pass.span(first, count);
+      const PendingSpan span = pass.stretch(first, count);
       addend != nullptr ? kernel.add(span, addend, to) : kernel.apply(span, to);
     };
   };

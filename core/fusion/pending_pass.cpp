@@ -21,7 +21,8 @@ PendingPass::PendingPass(Pending pending, int64_t row_length, int64_t span_lengt
       row_length_(row_length),
       span_length_(span_length) {
   const int64_t size = pending_.source.numel();
-  spans_ = size == 0 ? 0 : size / row_length * ceil_div(row_length, span_length);
+  spans_per_row_ = size == 0 ? 0 : ceil_div(row_length, span_length);
+  spans_ = size == 0 ? 0 : size / row_length * spans_per_row_;
 }
 
 PendingPass::PendingPass(const Pending& pending)
@@ -38,26 +39,27 @@ PendingPass::PendingPass(const Pending& pending)
   }
   // Few enough periods that float sums stay accurate, and enough that adding those up is cheap.
   span_length_ = period_ * std::clamp<int64_t>(row_length_ / period_ / 16, 16, 128);
-  spans_ = ceil_div(row_length_, span_length_);
+  spans_ = spans_per_row_ = ceil_div(row_length_, span_length_);
 }
 
-PendingSpan PendingPass::span(int64_t first, int64_t length) const {
+PendingSpan PendingPass::stretch(int64_t first, int64_t length) const {
   const float* slope = affine_.empty() ? nullptr : affine_.data();
   return {source_ + first, length,  pending_.low, pending_.high, slope,
           slope + period_, period_, nullptr,      first};
 }
 
+PendingSpan PendingPass::span(int64_t index) const {
+  const int64_t row = spans_per_row_ == 1 ? index : index / spans_per_row_;
+  const int64_t along = (index - row * spans_per_row_) * span_length_;
+  PendingSpan span =
+      stretch(row * row_length_ + along, std::min(span_length_, row_length_ - along));
+  span.index = index;
+  return span;
+}
+
 void PendingPass::run(FunctionRef<void(const PendingSpan&)> kernel) const {
-  if (spans_ == 0) return;
-  const int64_t spans_per_row = ceil_div(row_length_, span_length_);
   parallel_for(spans_, 2 * std::min(span_length_, row_length_), [&](int64_t begin, int64_t end) {
-    for (int64_t index = begin; index < end; ++index) {
-      const int64_t along = index % spans_per_row * span_length_;
-      const int64_t first = index / spans_per_row * row_length_ + along;
-      PendingSpan next = span(first, std::min(span_length_, row_length_ - along));
-      next.index = index;
-      kernel(next);
-    }
+    for (int64_t index = begin; index < end; ++index) kernel(span(index));
   });
 }
 

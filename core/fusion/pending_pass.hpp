@@ -15,8 +15,9 @@ class PendingPass {
   PendingPass(Pending pending, int64_t row_length, int64_t span_length);
 
   int64_t spans() const { return spans_; }
+  PendingSpan span(int64_t index) const;
   /// Any stretch that begins at channel 0.
-  PendingSpan span(int64_t first, int64_t length) const;
+  PendingSpan stretch(int64_t first, int64_t length) const;
   void run(FunctionRef<void(const PendingSpan&)> kernel) const;
   /// Also adds up what the kernel left in each span's sums, into [2, channels].
   std::vector<double> run_and_sum(FunctionRef<void(const PendingSpan&)> kernel) const;
@@ -28,7 +29,7 @@ class PendingPass {
  private:
   Pending pending_;
   const float* source_;
-  int64_t row_length_, span_length_, spans_;
+  int64_t row_length_, span_length_, spans_per_row_, spans_;
   int64_t period_ = 0;
   std::vector<float> affine_;
 };

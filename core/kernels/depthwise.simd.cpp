@@ -30,8 +30,38 @@ STEPGRAD_INLINE void convolve_pixels(const DepthwiseBlock& block, int64_t first,
   });
 }
 
+/// Nine taps, as of the usual 3x3 filter, stay in registers. Returns how many pixels it did.
+int64_t convolve_nine(const DepthwiseBlock& block, const float* weights, const float* bias,
+                      float* output) {
+  constexpr int taps = 9, pixels = 4;
+  const DepthwiseBlock b = block;
+  if (b.tap_count != taps || b.channels % lanes != 0) return 0;
+  const int64_t whole = b.pixel_count / pixels * pixels;
+  for (int64_t c = 0; c < b.channels; c += lanes) {
+    Floats weight[taps];
+    STEPGRAD_UNROLL for (int k = 0; k < taps; ++k) weight[k] = load(weights + k * b.channels + c);
+    const Floats start = bias != nullptr ? load(bias + c) : Floats(0.F);
+    for (int64_t first = 0; first < whole; first += pixels) {
+      Floats sums[pixels];
+      const float* input[pixels];
+      STEPGRAD_UNROLL for (int i = 0; i < pixels; ++i) {
+        sums[i] = start;
+        input[i] = b.input + b.pixels[first + i] + c;
+      }
+      STEPGRAD_UNROLL for (int k = 0; k < taps; ++k) {
+        STEPGRAD_UNROLL for (int i = 0; i < pixels; ++i) {
+          sums[i] = xsimd::fma(load(input[i] + b.taps[k]), weight[k], sums[i]);
+        }
+      }
+      STEPGRAD_UNROLL for (int i = 0; i < pixels; ++i)
+          store(output + b.outputs[first + i] + c, sums[i]);
+    }
+  }
+  return whole;
+}
+
 void convolve(const DepthwiseBlock& block, const float* weights, const float* bias, float* output) {
-  int64_t i = 0;
+  int64_t i = convolve_nine(block, weights, bias, output);
   for (; i + 6 <= block.pixel_count; i += 6) convolve_pixels<6>(block, i, weights, bias, output);
   for (; i < block.pixel_count; ++i) convolve_pixels<1>(block, i, weights, bias, output);
 }

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <stepgrad/core/kernels/elementwise.hpp>
+#include <stepgrad/core/kernels/exp.hpp>
 #include <type_traits>
 
 namespace stepgrad::formulas {
@@ -56,12 +57,10 @@ template <class V>
   if constexpr (std::is_floating_point_v<V>) {
     return 0.5 * (1 + erf(x * sqrt_half));
   } else {  // Abramowitz and Stegun's 7.1.26: as exact as a float near 1, and faster than erf.
-    const V t = V(1) / (V(1) + V(0.3275911 * sqrt_half) * abs(x));
-    const V series =
-        t *
-        (V(0.254829592) +
-         t * (V(-0.284496736) + t * (V(1.421413741) + t * (V(-1.453152027) + t * V(1.061405429)))));
-    const V tail = V(0.5) * series * exp(V(-0.5) * x * x);
+    const V t = V(1) / fma(V(0.3275911 * sqrt_half), abs(x), V(1));
+    V series = fma(t, fma(t, V(1.061405429 / 2), V(-1.453152027 / 2)), V(1.421413741 / 2));
+    series = fma(t, fma(t, series, V(-0.284496736 / 2)), V(0.254829592 / 2));
+    const V tail = series * t * exp_nonpositive(V(-0.5) * x * x);
     return select(x > V(0), V(1) - tail, tail);
   }
 }
@@ -133,7 +132,7 @@ template <Formula f, class V>
   }
   if constexpr (f == F::gelu) return a * normal_cdf(a);
   if constexpr (f == F::gelu_grad) {
-    return b * (normal_cdf(a) + a * V(normal_peak) * exp(V(-0.5) * a * a));
+    return b * (normal_cdf(a) + a * V(normal_peak) * exp_nonpositive(V(-0.5) * a * a));
   }
   if constexpr (f == F::gelu_tanh) return a * gelu_gate(a);
   if constexpr (f == F::gelu_tanh_grad) {

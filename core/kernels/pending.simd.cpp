@@ -12,6 +12,7 @@ void apply(const PendingSpan& span, float* values) {
 
 void add(const PendingSpan& span, const float* addend, float* values) {
   for_each_value(span, [=](const PendingVector& v) STEPGRAD_INLINE_LAMBDA {
+    prefetch_after(addend + v.i);
     store(values + v.i, v.value + load(addend + v.i, v.count), v.count);
   });
 }
@@ -25,7 +26,8 @@ void moments(const PendingSpan& span) {
   float* const squares = span.sums;
   float* const sums = span.sums + span.period;
   for_each_value(span, [=](const PendingVector& v) STEPGRAD_INLINE_LAMBDA {
-    add_to(squares + v.phase, v.unclamped * v.unclamped, v.count);
+    float* sum = squares + v.phase;
+    store(sum, xsimd::fma(v.unclamped, v.unclamped, load(sum, v.count)), v.count);
     add_to(sums + v.phase, v.unclamped, v.count);
   });
 }
@@ -35,9 +37,9 @@ Extremes extremes(const PendingSpan& span) {
   Floats max(-__builtin_inff());
   auto any_nan = xsimd::isnan(min);
   for_each_value(span, [&](const PendingVector& v) STEPGRAD_INLINE_LAMBDA {
-    min = at_most(min, v.value);
-    max = at_least(max, v.value);
-    any_nan = any_nan | xsimd::isnan(v.value);
+    min = at_most(min, v.unclamped);
+    max = at_least(max, v.unclamped);
+    any_nan = any_nan | xsimd::isnan(v.unclamped);
   });
   if (xsimd::any(any_nan)) return {__builtin_nanf(""), __builtin_nanf("")};
   float mins[lanes];
@@ -48,7 +50,9 @@ Extremes extremes(const PendingSpan& span) {
   for (int i = 1; i < lanes; ++i) {
     result = {smaller(result.min, mins[i]), maxes[i] > result.max ? maxes[i] : result.max};
   }
-  return result;
+  // Clamping keeps order, so it can wait until now.
+  const auto clamp = [&](float x) { return smaller(x < span.low ? span.low : x, span.high); };
+  return {clamp(result.min), clamp(result.max)};
 }
 
 }  // namespace

@@ -15,30 +15,53 @@ struct PendingVector {
   Floats source, slope, unclamped, value;
 };
 
+/// These kernels do so much with each vector that the processor cannot look far enough ahead.
+STEPGRAD_INLINE void prefetch_after(const float* place) { __builtin_prefetch(place + 512); }
+
+/// Calls `body(length, vector_at)` for each period. `vector_at(phase, count)` is a PendingVector.
 template <class Body>
-STEPGRAD_INLINE void for_each_value(const PendingSpan& whole, Body body) {
+STEPGRAD_INLINE void for_each_period(const PendingSpan& whole, Body body) {
   const PendingSpan span = whole;  // A copy, which stores through float pointers cannot change.
   const Floats low(span.low);
   const Floats high(span.high);
   if (span.slope == nullptr) {
-    return for_each_vector(span.length, [&](int64_t i, int64_t count) STEPGRAD_INLINE_LAMBDA {
+    return body(span.length, [&](int64_t i, int64_t count) STEPGRAD_INLINE_LAMBDA {
+      prefetch_after(span.source + i);
       const Floats x = load(span.source + i, count, span.source[i]);
-      body(PendingVector{i, count, 0, false, x, x, x, at_most(at_least(x, low), high)});
+      return PendingVector{i, count, 0, false, x, x, x, at_most(at_least(x, low), high)};
     });
   }
   for (int64_t row = 0; row < span.length; row += span.period) {
-    const int64_t length = smaller(span.period, span.length - row);
-    for_each_vector(length, [&](int64_t c, int64_t count) STEPGRAD_INLINE_LAMBDA {
-      const Floats x = load(span.source + row + c, count, span.source[row + c]);
+    const float* source = span.source + row;
+    body(smaller(span.period, span.length - row), [&](int64_t c,
+                                                      int64_t count) STEPGRAD_INLINE_LAMBDA {
+      prefetch_after(source + c);
+      const Floats x = load(source + c, count, source[c]);
       const Floats slope = load(span.slope + c, count, span.slope[c]);
       const Floats y = xsimd::fma(x, slope, load(span.shift + c, count, span.shift[c]));
-      body(PendingVector{row + c, count, c, true, x, slope, y, at_most(at_least(y, low), high)});
+      return PendingVector{row + c, count, c, true, x, slope, y, at_most(at_least(y, low), high)};
     });
   }
 }
 
+template <class Body>
+STEPGRAD_INLINE void for_each_value(const PendingSpan& span, Body body) {
+  for_each_period(span, [&](int64_t length, auto vector_at) STEPGRAD_INLINE_LAMBDA {
+    for_each_vector(length, [&](int64_t c, int64_t count)
+                                STEPGRAD_INLINE_LAMBDA { body(vector_at(c, count)); });
+  });
+}
+
 STEPGRAD_INLINE void add_to(float* sums, Floats values, int64_t count) {
   store(sums, load(sums, count) + values, count);
+}
+
+// `x` where the comparison holds, and 0 elsewhere. xsimd's select takes longer.
+STEPGRAD_INLINE Floats where_equal(Floats a, Floats b, Floats x) {
+  return a.data == b.data ? x.data : Floats(0.F).data;
+}
+STEPGRAD_INLINE Floats unless_at_most(Floats a, Floats b, Floats x) {
+  return a.data <= b.data ? Floats(0.F).data : x.data;
 }
 
 /// Takes the gradient of an op's result back to the source and the affine map. `through(value,
@@ -52,12 +75,13 @@ STEPGRAD_INLINE void backward_through(const PendingSpan& span, const float* grad
   float* const slope_grad = span.sums;
   float* const shift_grad = span.sums + span.period;
   for_each_value(span, [&](const PendingVector& v) STEPGRAD_INLINE_LAMBDA {
+    prefetch_after(grad + v.i);
     const Floats upstream = through(v.value, load(grad + v.i, v.count));
-    const Floats g =
-        xsimd::select((v.unclamped <= low) | (v.unclamped >= high), Floats(0.F), upstream);
+    const Floats g = unless_at_most(high, v.unclamped, unless_at_most(v.unclamped, low, upstream));
     store(source_grad + v.i, v.has_affine ? g * v.slope : g, v.count);
     if (v.has_affine) {
-      add_to(slope_grad + v.phase, g * v.source, v.count);
+      float* sum = slope_grad + v.phase;
+      store(sum, xsimd::fma(g, v.source, load(sum, v.count)), v.count);
       add_to(shift_grad + v.phase, g, v.count);
     }
   });

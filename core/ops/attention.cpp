@@ -9,13 +9,25 @@
 #include <stepgrad/core/ops/reduction.hpp>
 #include <stepgrad/core/ops/softmax.hpp>
 #include <stepgrad/core/ops/triangular.hpp>
+#include <stepgrad/core/products/attention_heads.hpp>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/core/tensor/codes.hpp>
 
 namespace stepgrad {
 namespace {
 
 constexpr const char* name = "scaled_dot_product_attention";
 constexpr double forbidden = -std::numeric_limits<double>::infinity();
+
+bool has_fused_form(const Tensor& query, const Tensor& key, const Tensor& value,
+                    const AttentionOptions& options) {
+  const auto fits = [&](const Tensor& x) {
+    return x.dtype() == float32 && x.numel() > 0 &&
+           x.shape().slice(0, x.dim() - 2) == query.shape().slice(0, query.dim() - 2);
+  };
+  return is_fusion_enabled() && !options.attn_mask.defined() && options.dropout_p == 0 &&
+         fits(query) && fits(key) && fits(value);
+}
 
 /// What the masks add to the scores, if anything.
 Tensor score_offsets(const Tensor& scores, const AttentionOptions& options) {
@@ -50,6 +62,9 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const double scale = options.scale.value_or(1 / std::sqrt(std::max<int64_t>(query.size(-1), 1)));
   Op op(name, {query, key, value, options.attn_mask},
         {{"dropout_p", p}, {"is_causal", int64_t{options.is_causal}}, {"scale", scale}});
+
+  if (has_fused_form(query, key, value, options))
+    return op.finish(attend(query, key, value, static_cast<float>(scale), options.is_causal));
 
   Tensor scores = matmul(query * scale, key.transpose(-2, -1));
   Tensor offsets = score_offsets(scores, options);

@@ -4,26 +4,27 @@
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/tensor/codes.hpp>
 #include <stepgrad/quant/grid/fake_quantize.hpp>
+#include <stepgrad/quant/grid/rounding_gradient.hpp>
 #include <stepgrad/quant/grid/roundings.hpp>
 #include <stepgrad/quant/grid/slices.hpp>
 
 namespace stepgrad::quant {
 namespace {
 
-using Roundings = std::vector<Rounding>;
-
-size_t slice_of(const PendingSpan& span, const Roundings& roundings) {
-  return roundings.size() == 1 ? 0 : span.index;
-}
-
 /// Fills a new tensor of T by `kernel(span, rounding, destination)`; undefined if that met a NaN.
+/// `clipped`, if given, learns in which spans a value was clamped.
 template <class T, class Kernel>
-Tensor round_slices(const Slices& slices, const Roundings& roundings, Kernel kernel) {
+Tensor round_slices(const Slices& slices, const Roundings& roundings, Kernel kernel,
+                    std::vector<char>* clipped = nullptr) {
   Tensor result = empty_like(slices.pending.source, dtype_of<T>());
   T* data = result.mutable_data<T>();
+  const PendingPass pass = slices.pass();
+  if (clipped != nullptr) clipped->resize(pass.spans());
   std::atomic<bool> any_nan = false;
-  slices.pass().run([&](const PendingSpan& span) {
-    if (kernel(span, roundings[slice_of(span, roundings)], data + span.first)) any_nan = true;
+  pass.run([&](const PendingSpan& span) {
+    const Met met = kernel(span, rounding_of(span, roundings), data + span.first);
+    if (met.nan) any_nan = true;
+    if (clipped != nullptr) (*clipped)[span.index] = static_cast<char>(met.clipping);
   });
   return any_nan ? Tensor() : result;
 }
@@ -37,10 +38,10 @@ void refuse_nan(const Tensor& result, const Slices& slices) {
 }
 
 Tensor snap_to_grid(const Slices& slices, const Roundings& roundings, const Grid& grid,
-                    bool keep_nan) {
+                    bool keep_nan, std::vector<char>& clipped) {
   const auto& kernel = kernels<RoundingKernels>();
   if (grid.range.bits() <= 8 && !grid.float_zero_point && grid.granularity.group_size == 0) {
-    Codes codes{round_slices<uint8_t>(slices, roundings, kernel.to_bytes),
+    Codes codes{round_slices<uint8_t>(slices, roundings, kernel.to_bytes, &clipped),
                 {},
                 {},
                 slices.granularity.axis,
@@ -52,45 +53,16 @@ Tensor snap_to_grid(const Slices& slices, const Roundings& roundings, const Grid
     }
     if (codes.bytes.defined()) return from_codes(std::move(codes));
   }
-  Tensor values = round_slices<float>(slices, roundings, [&](auto&&... arguments) {
-    return kernel.to_values(arguments...) && !keep_nan;
-  });
+  Tensor values = round_slices<float>(
+      slices, roundings,
+      [&](auto&&... arguments) {
+        const Met met = kernel.to_values(arguments...);
+        return Met{met.nan && !keep_nan, met.nan || met.clipping};
+      },
+      &clipped);
   refuse_nan(values, slices);
   return values;
 }
-
-/// What the backward pass keeps. It rounds again, which is cheaper than storing a mask.
-struct StraightThrough {
-  SavedPending input;
-  Granularity granularity;
-  Roundings roundings;
-  Shape scale_shape, zero_shape;
-  bool grid_learns;
-  double grad_factor;
-
-  Gradients operator()(const Tensor& grad) const {
-    const PendingPass pass = Slices::pass_over(*input, granularity);
-    const auto kernel = kernels<RoundingKernels>().backward;
-    std::vector<RoundingGrads> sums(pass.spans());
-    Gradients grads =
-        pass.backward(grad, [&](const PendingSpan& span, const float* in, float* out) {
-          sums[span.index] =
-              kernel(span, roundings[slice_of(span, roundings)], grid_learns, in, out);
-        });
-    if (!grid_learns) return grads;
-
-    std::vector<double> scale_grad(scale_shape.numel());
-    std::vector<double> zero_grad(zero_shape.numel());
-    for (size_t i = 0; i < sums.size(); ++i) {
-      const size_t slice = roundings.size() == 1 ? 0 : i;
-      scale_grad[slice] += grad_factor * sums[i].scale;
-      zero_grad[slice % zero_grad.size()] -= grad_factor * roundings[slice].scale * sums[i].clipped;
-    }
-    grads.push_back(tensor(scale_grad).reshape(scale_shape));
-    grads.push_back(tensor(zero_grad).reshape(zero_shape));
-    return grads;
-  }
-};
 
 /// Its inputs are the parts of a pending tensor, so the gradient goes straight to those.
 Tensor fake_quantize_slices(const Slices& slices, const Grid& grid,
@@ -98,11 +70,12 @@ Tensor fake_quantize_slices(const Slices& slices, const Grid& grid,
   const Pending& x = slices.pending;
   Op op("fake_quantize", {x.source, x.affine, grid.scale, grid.zero_point});
   Roundings roundings = roundings_of(grid, slices.count);
-  Tensor y = snap_to_grid(slices, roundings, grid, !options.refuse_nan);
-  return op.finish(std::move(y),
-                   StraightThrough{SavedPending(x), slices.granularity, std::move(roundings),
-                                   grid.scale.shape(), grid.zero_point.shape(),
-                                   op.needs_grad(2) || op.needs_grad(3), options.grad_factor});
+  std::vector<char> clipped;
+  Tensor y = snap_to_grid(slices, roundings, grid, !options.refuse_nan, clipped);
+  if (!op.needs_grad()) return op.finish(std::move(y));
+  const bool grid_learns = op.needs_grad(2) || op.needs_grad(3);
+  return op.finish(std::move(y), rounding_gradient(slices, std::move(roundings), grid, clipped,
+                                                   grid_learns, options.grad_factor));
 }
 
 }  // namespace
@@ -183,7 +156,7 @@ Tensor dequantize(const Tensor& codes, const Grid& grid) {
                             const float zero = zero_point_of(rounding, grid.range);
                             for (int64_t i = 0; i < span.length; ++i)
                               to[i] = (span.source[i] - zero) * rounding.scale;
-                            return false;
+                            return Met{};
                           }));
 }
 

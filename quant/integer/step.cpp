@@ -73,9 +73,10 @@ Step make_step(const Quantize& op, const Ports& ports) {
     const Tensor values = densified(op.factor ? x[0] * *op.factor : x[0]);
     const Tensor bytes = empty_like(values, uint8);
     constexpr float infinity = std::numeric_limits<float>::infinity();
-    const bool any_nan = kernels<RoundingKernels>().to_bytes(
-        {values.data<float>(), values.numel(), -infinity, infinity}, rounding,
-        bytes.mutable_data<uint8_t>());
+    const bool any_nan = kernels<RoundingKernels>()
+                             .to_bytes({values.data<float>(), values.numel(), -infinity, infinity},
+                                       rounding, bytes.mutable_data<uint8_t>())
+                             .nan;
     STEPGRAD_CHECK(!any_nan, ValueError, "got NaN, which has no code; check the data");
     return in_order(bytes, order);
   };

@@ -17,12 +17,16 @@ struct RoundingGrads {
   float clipped;  ///< The sum of grad where the value was clamped.
 };
 
+/// What a kernel came across in a span.
+struct Met {
+  bool nan, clipping;
+};
+
 struct RoundingKernels {
-  // These return whether they met a NaN.
-  bool (*to_bytes)(const PendingSpan&, const Rounding&, uint8_t* bytes);
-  bool (*to_values)(const PendingSpan&, const Rounding&, float* values);
-  bool (*to_codes)(const PendingSpan&, const Rounding&, int32_t quant_min, int32_t* codes);
-  /// Without `for_grid`, the result is left at 0.
+  Met (*to_bytes)(const PendingSpan&, const Rounding&, uint8_t* bytes);
+  Met (*to_values)(const PendingSpan&, const Rounding&, float* values);
+  Met (*to_codes)(const PendingSpan&, const Rounding&, int32_t quant_min, int32_t* codes);
+  /// Without `for_grid`, the result may be left at 0.
   RoundingGrads (*backward)(const PendingSpan&, const Rounding&, bool for_grid, const float* grad,
                             float* source_grad);
 };
