@@ -18,8 +18,7 @@ void add(const PendingSpan& span, const float* addend, float* values) {
 }
 
 void apply_backward(const PendingSpan& span, const float* grad, float* source_grad) {
-  backward_through(span, grad, source_grad,
-                   [](Floats /*value*/, Floats g) STEPGRAD_INLINE_LAMBDA { return g; });
+  backward_through(span, grad, source_grad, ClampGradient(span));
 }
 
 void moments(const PendingSpan& span) {

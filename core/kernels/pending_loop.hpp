@@ -60,24 +60,39 @@ STEPGRAD_INLINE void add_to(float* sums, Floats values, int64_t count) {
 STEPGRAD_INLINE Floats where_equal(Floats a, Floats b, Floats x) {
   return a.data == b.data ? x.data : Floats(0.F).data;
 }
-STEPGRAD_INLINE Floats unless_at_most(Floats a, Floats b, Floats x) {
-  return a.data <= b.data ? Floats(0.F).data : x.data;
+STEPGRAD_INLINE Floats where_less(Floats a, Floats b, Floats x) {
+  return a.data < b.data ? x.data : Floats(0.F).data;
 }
 
-/// Takes the gradient of an op's result back to the source and the affine map. `through(value,
-/// grad)` is the op's own part of the chain rule; unused lanes of `grad` are 0.
+/// Stops the gradient where a span's bounds were reached. As in PyTorch, NaN reaches neither.
+class ClampGradient {
+ public:
+  STEPGRAD_INLINE explicit ClampGradient(const PendingSpan& span)
+      : low_(reachable(span.low)), high_(reachable(span.high)) {}
+
+  STEPGRAD_INLINE Floats operator()(const PendingVector& v, Floats grad) const {
+    const auto zero = Floats(0.F).data;
+    const auto above = v.unclamped.data <= low_.data ? zero : grad.data;
+    return v.unclamped.data >= high_.data ? zero : above;
+  }
+
+ private:
+  static STEPGRAD_INLINE float reachable(float bound) {
+    return __builtin_isinf(bound) ? __builtin_nanf("") : bound;
+  }
+  Floats low_, high_;
+};
+
+/// Takes the gradient of an op's result back to the source and the affine map. `through(vector,
+/// grad)` takes it as far as the unclamped value; unused lanes of `grad` are 0.
 template <class Through>
 STEPGRAD_INLINE void backward_through(const PendingSpan& span, const float* grad,
                                       float* source_grad, Through through) {
-  // An infinite bound stops no gradient, so it becomes NaN, which no value reaches.
-  const Floats low(__builtin_isinf(span.low) ? __builtin_nanf("") : span.low);
-  const Floats high(__builtin_isinf(span.high) ? __builtin_nanf("") : span.high);
   float* const slope_grad = span.sums;
   float* const shift_grad = span.sums + span.period;
   for_each_value(span, [&](const PendingVector& v) STEPGRAD_INLINE_LAMBDA {
     prefetch_after(grad + v.i);
-    const Floats upstream = through(v.value, load(grad + v.i, v.count));
-    const Floats g = unless_at_most(high, v.unclamped, unless_at_most(v.unclamped, low, upstream));
+    const Floats g = through(v, load(grad + v.i, v.count));
     store(source_grad + v.i, v.has_affine ? g * v.slope : g, v.count);
     if (v.has_affine) {
       float* sum = slope_grad + v.phase;

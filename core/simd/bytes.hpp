@@ -37,21 +37,52 @@ STEPGRAD_INLINE Batch<int16_t> load_bytes_as_halves(const uint8_t* from) {
 #endif
 }
 
-/// Four vectors as one of bytes, each clamped to 0 to 255.
-STEPGRAD_INLINE Batch<uint8_t> saturate_to_bytes(Ints a, Ints b, Ints c, Ints d) {
+using Halves = Batch<int16_t>;
+
+/// Two vectors as one of int16, saturated, in an order that only `saturate_to_bytes` knows.
+STEPGRAD_INLINE Halves saturate_to_halves(Ints a, Ints b) {
+#if defined(STEPGRAD_ISA_AVX512)
+  return _mm512_packs_epi32(a, b);
+#elif defined(STEPGRAD_ISA_AVX2)
+  return _mm256_packs_epi32(a, b);
+#elif defined(__x86_64__)
+  return _mm_packs_epi32(a, b);
+#else
+  return vcombine_s16(vqmovn_s32(a), vqmovn_s32(b));
+#endif
+}
+
+/// Two of those as one vector of bytes, each clamped to 0 to 255.
+STEPGRAD_INLINE Batch<uint8_t> saturate_to_bytes(Halves a, Halves b) {
   // The wide instructions pack each 128 bits by themselves, which leaves the words shuffled.
 #if defined(STEPGRAD_ISA_AVX512)
-  const __m512i words = _mm512_packus_epi16(_mm512_packs_epi32(a, b), _mm512_packs_epi32(c, d));
   return _mm512_permutexvar_epi32(
-      _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), words);
+      _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15),
+      _mm512_packus_epi16(a, b));
 #elif defined(STEPGRAD_ISA_AVX2)
-  const __m256i words = _mm256_packus_epi16(_mm256_packs_epi32(a, b), _mm256_packs_epi32(c, d));
-  return _mm256_permutevar8x32_epi32(words, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+  return _mm256_permutevar8x32_epi32(_mm256_packus_epi16(a, b),
+                                     _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 #elif defined(__x86_64__)
-  return _mm_packus_epi16(_mm_packs_epi32(a, b), _mm_packs_epi32(c, d));
+  return _mm_packus_epi16(a, b);
 #else
-  return vcombine_u8(vqmovun_s16(vcombine_s16(vqmovn_s32(a), vqmovn_s32(b))),
-                     vqmovun_s16(vcombine_s16(vqmovn_s32(c), vqmovn_s32(d))));
+  return vcombine_u8(vqmovun_s16(a), vqmovun_s16(b));
+#endif
+}
+
+STEPGRAD_INLINE Batch<uint8_t> saturate_to_bytes(Ints a, Ints b, Ints c, Ints d) {
+  return saturate_to_bytes(saturate_to_halves(a, b), saturate_to_halves(c, d));
+}
+
+/// To nearest, ties to even. NaN gives INT32_MIN; so may anything beyond int32.
+STEPGRAD_INLINE Ints nearest_ints(Floats x) {
+#if defined(STEPGRAD_ISA_AVX512)
+  return _mm512_cvtps_epi32(x);
+#elif defined(STEPGRAD_ISA_AVX2)
+  return _mm256_cvtps_epi32(x);
+#elif defined(__x86_64__)
+  return _mm_cvtps_epi32(x);
+#else
+  return vcvtnq_s32_f32(vmaxnmq_f32(x, vdupq_n_f32(-0x1p31F)));
 #endif
 }
 
