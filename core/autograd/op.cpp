@@ -2,6 +2,7 @@
 #include <stepgrad/core/autograd/node.hpp>
 #include <stepgrad/core/autograd/op.hpp>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/core/support/recycling.hpp>
 #include <stepgrad/core/tensor/tensor_impl.hpp>
 
 namespace stepgrad {
@@ -45,7 +46,7 @@ Tensor Op::attach(Tensor result, Backward backward) const {
   }
   if (!backward || !is_floating_point(result.dtype())) return result;
 
-  auto node = std::make_shared<Node>(call_.name, result);
+  auto node = make_recycled<Node>(call_.name, result);
   node->backward = std::move(backward);
   node->inputs.reserve(call_.inputs.size());
   for (const Tensor& x : call_.inputs)

@@ -7,23 +7,14 @@
 #include <list>
 #include <mutex>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/core/support/recycling.hpp>
 #include <stepgrad/core/tensor/allocator.hpp>
 #include <utility>
 #include <vector>
 
-#ifndef __has_feature
-#define __has_feature(feature) 0  // NOLINT(bugprone-reserved-identifier): Clang's own macro.
-#endif
-
 namespace stepgrad {
 namespace {
 
-// AddressSanitizer can only check memory that is sized exactly and really freed.
-#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
-constexpr bool caching = false;
-#else
-constexpr bool caching = true;
-#endif
 constexpr int64_t cache_cap = int64_t{512} << 20;
 constexpr int64_t thread_cache_cap = int64_t{8} << 20;
 constexpr int64_t largest_thread_block = int64_t{320} << 10;
@@ -135,7 +126,7 @@ Block::Block(int64_t bytes) : size_class_(class_of(bytes)) {
     data_ = shared_cache().take(size_class_);
   }
   if (data_ == nullptr) {
-    data_ = allocate(caching ? size : bytes);
+    data_ = allocate(recycles_memory ? size : bytes);
     ++own.stats.system_allocations;
   }
   own.stats.bytes_in_use += size;
@@ -156,7 +147,7 @@ Block::~Block() {
   Cache& own = own_cache();
   const std::lock_guard lock(own.mutex);
   own.stats.bytes_in_use -= size;
-  if (!caching || size > cache_cap) {
+  if (!recycles_memory || size > cache_cap) {
     std::free(data_);
   } else if (size <= largest_thread_block && own.stats.bytes_cached + size <= thread_cache_cap) {
     own.put(size_class_, data_);

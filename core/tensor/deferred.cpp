@@ -3,6 +3,7 @@
 #include <stepgrad/core/kernels/elementwise.hpp>
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/parallel.hpp>
+#include <stepgrad/core/support/recycling.hpp>
 #include <stepgrad/core/tensor/deferred.hpp>
 
 namespace stepgrad {
@@ -31,9 +32,8 @@ int64_t unit_as_term(const Tensor& x) {
 
 Tensor deferred_tensor(const Layout& layout, Recipe recipe, std::initializer_list<Tensor> sources,
                        std::shared_ptr<const Codes> codes) {
-  auto storage = std::make_shared<Storage>(layout.shape.numel() * element_size(float32),
-                                           std::make_shared<const Recipe>(std::move(recipe)),
-                                           std::move(codes));
+  auto storage = make_recycled<Storage>(layout.shape.numel() * element_size(float32),
+                                        make_recycled<Recipe>(std::move(recipe)), std::move(codes));
   for (const Tensor& source : sources) source.impl().storage->add_reader(storage);
   return make_tensor(std::move(storage), {layout.shape, layout.strides}, float32);
 }

@@ -1,5 +1,6 @@
 #include <atomic>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/core/support/recycling.hpp>
 #include <stepgrad/core/tensor/tensor_impl.hpp>
 
 namespace stepgrad {
@@ -48,7 +49,7 @@ Scalar Tensor::only_element() const {
 
 Tensor make_tensor(std::shared_ptr<Storage> storage, const Layout& layout, DType dtype) {
   static std::atomic<uint64_t> last_id = 0;
-  auto impl = std::make_shared<TensorImpl>();
+  auto impl = make_recycled<TensorImpl>();
   impl->storage = std::move(storage);
   impl->layout = layout;
   impl->dtype = dtype;
@@ -69,7 +70,7 @@ bool is_exclusive(const Tensor& x) {
 
 Tensor empty_in_order(const Shape& shape, const Shape& order, DType dtype) {
   const Layout layout{shape, dense_strides(shape, order)};
-  return make_tensor(std::make_shared<Storage>(shape.numel() * element_size(dtype)), layout, dtype);
+  return make_tensor(make_recycled<Storage>(shape.numel() * element_size(dtype)), layout, dtype);
 }
 
 Tensor empty(const Shape& shape, DType dtype, MemoryFormat format) {
@@ -98,7 +99,7 @@ Tensor from_blob(void* data, const Shape& shape, DType dtype, std::optional<Shap
     extent += (shape[axis] - 1) * layout.strides[axis];
   }
   const int64_t bytes = shape.numel() == 0 ? 0 : extent * element_size(dtype);
-  return make_tensor(std::make_shared<Storage>(data, bytes, std::move(owner)), layout, dtype);
+  return make_tensor(make_recycled<Storage>(data, bytes, std::move(owner)), layout, dtype);
 }
 
 }  // namespace stepgrad

@@ -108,12 +108,12 @@ void Module::unregister_module(const std::string& name) {
 }
 
 void Module::walk(FunctionRef<void(const std::string&, const Module&)> visit) const {
-  visit("", *this);
-  for (const auto& child : children_) {
-    child.second->walk([&](const std::string& path, const Module& module) {
-      visit(join_path(child.first, path), module);
-    });
-  }
+  const auto descend = [&](const auto& self, const std::string& path,
+                           const Module& module) -> void {
+    visit(path, module);
+    for (const auto& [name, child] : module.children_) self(self, join_path(path, name), *child);
+  };
+  descend(descend, "", *this);
 }
 
 std::optional<std::string> Module::path_to(const Module& descendant) const {

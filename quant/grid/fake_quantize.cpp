@@ -81,6 +81,8 @@ Tensor fake_quantize_slices(const Slices& slices, const Grid& grid,
 }  // namespace
 
 Tensor fake_quantize(const Tensor& x, const Grid& grid, const FakeQuantizeOptions& options) {
+  if (!InterceptorScope::active())
+    return fake_quantize_slices(Slices(x, grid.granularity), grid, options);
   Attributes attributes{{"quant_min", grid.range.min},
                         {"quant_max", grid.range.max},
                         {"group_size", grid.granularity.group_size},

@@ -35,11 +35,10 @@ Slices::Slices(const Tensor& x, const Granularity& granularity)
   }
   const Shape order = axis_first(x, *granularity.axis);
   this->granularity.axis = order[0];
+  pending.source = in_order(x, order);
+  if (pending.source.id() == x.id()) return;
   Op op("reorder", {x});
-  const Tensor ordered = in_order(x, order);
-  pending.source = ordered.id() == x.id()
-                       ? x
-                       : op.finish(ordered, [](const Tensor& grad) { return Gradients{grad}; });
+  pending.source = op.finish(pending.source, [](const Tensor& grad) { return Gradients{grad}; });
 }
 
 PendingPass Slices::pass_over(const Pending& pending, const Granularity& granularity) {
@@ -57,9 +56,11 @@ ValueRange value_range(const Tensor& x, const Granularity& granularity) {
   const auto extremes = kernels<PendingKernels>().extremes;
   pass.run([&](const PendingSpan& span) { found[span.index] = extremes(span); });
 
-  ValueRange range{zeros({slices.count}), zeros({slices.count})};
+  ValueRange range{empty({slices.count}), empty({slices.count})};
   auto* min = range.min.mutable_data<float>();
   auto* max = range.max.mutable_data<float>();
+  std::fill_n(min, slices.count, 0.F);
+  std::fill_n(max, slices.count, 0.F);
   for (int64_t i = 0; i < pass.spans(); ++i) {
     STEPGRAD_CHECK(
         std::isfinite(found[i].min) && std::isfinite(found[i].max), ValueError,

@@ -10,10 +10,12 @@ namespace {
 
 template <class Combine>
 void merge(const nn::Buffer& buffer, const Tensor& latest, Combine combine) {
-  std::vector<float> values = latest.to_vector();
   const std::vector<float> so_far = buffer->to_vector();
-  std::transform(so_far.begin(), so_far.end(), values.begin(), values.begin(), combine);
-  buffer.set(tensor(values));
+  if (so_far.empty()) return buffer.set(latest.clone());
+  const Tensor merged = empty(latest.shape());
+  std::transform(so_far.begin(), so_far.end(), latest.data<float>(), merged.mutable_data<float>(),
+                 combine);
+  buffer.set(merged);
 }
 
 }  // namespace

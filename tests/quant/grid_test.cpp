@@ -216,3 +216,29 @@ TEST_CASE("fake quantization gives the same bits on 1, 2 and 4 threads") {
     check_same_bits_on_any_threads([&] { return value_and_gradients(chain, in); });
   }
 }
+
+TEST_CASE("the gradient stops at exactly the first float that is clamped") {
+  manual_seed(11);
+  for (int trial = 0; trial < 60; ++trial) {
+    const auto scale = exp(randn({}) * 3).item<float>();
+    const int64_t top = pick(1, 255), zero = pick(0, top);
+    // Few values in many spans, or all in one: the backward pass keeps other things for each.
+    std::vector<float> values(trial % 2 == 0 ? 70'000 : 0, 0.F);
+    for (const float edge :
+         {static_cast<float>(-zero) - 0.5F, static_cast<float>(top - zero) + 0.5F}) {
+      float x = edge * scale;
+      for (int i = 0; i < 6; ++i) x = std::nextafter(x, 0.F);
+      for (int i = 0; i < 12; ++i, x = std::nextafter(x, edge * INFINITY)) values.push_back(x);
+    }
+    std::vector<float> passes;
+    for (const float x : values) {
+      const float code = std::nearbyint(x * (1 / scale)) + static_cast<float>(zero);
+      passes.push_back(code >= 0 && code <= static_cast<float>(top) ? 1 : 0);
+    }
+    on_every_isa([&] {
+      const Tensor x = tensor(values).requires_grad_();
+      sum(fake_quantize(x, scale, zero, 0, top)).backward();
+      CHECK(all(x.grad() == tensor(passes)).item<bool>());
+    });
+  }
+}
