@@ -76,50 +76,53 @@ IntegerConvolution::IntegerConvolution(const ConvGeometry& geometry, const Codes
 }
 
 template <class Element, class Compute>
-void IntegerConvolution::run_blocks(const uint8_t* input, int64_t batch,
-                                    FunctionRef<void(const SumBlock&)> use, Compute compute) const {
+void IntegerConvolution::run_examples(const uint8_t* input, int64_t first_example, int64_t examples,
+                                      UseSums use, Compute compute) const {
   const int64_t channels = geometry_.output[1];
-  const int64_t pixel_cost = channels * (plan_.products[0].input.columns.count() / 16 + 2);
+  Shape shape = geometry_.input;
+  shape[0] = examples;
+  const PaddedInput<Element> padded(plan_, shape, input + first_example * example_size(shape),
+                                    input_zero_);
+  std::array<int64_t, block_rows> sum_rows;
+  for (int64_t i = 0; i < block_rows; ++i) sum_rows[i] = i * channels;
 
-  const int64_t pixels = geometry_.output.slice(2, geometry_.output.size()).numel();
+  for (size_t index = 0; index < plan_.products.size(); ++index) {
+    const Offsets& places = plan_.products[index].output.rows;
+    const int64_t start =
+        first_example * example_size(geometry_.output) + plan_.products[index].output.start;
+    const auto run_pixels = [&](int64_t begin, int64_t end) {
+      const Block sums(std::min(block_rows, end - begin) * channels * 4);
+      for (int64_t first = begin; first < end; first += block_rows) {
+        const int64_t count = std::min(block_rows, end - first);
+        compute(index, padded.data(), first, count, sums, sum_rows.data());
+        const int64_t together = places.spacing() == channels ? count : 1;
+        for (int64_t i = 0; i < count; i += together)
+          use({sums.get<int32_t>() + i * channels, start + places[first + i], together, channels});
+      }
+    };
+    parallel_for(places.count() / any_batch * examples, pixel_cost(), run_pixels);
+  }
+}
 
-  const auto run_examples = [&](int64_t first_example, int64_t examples) {
-    Shape shape = geometry_.input;
-    shape[0] = examples;
-    const PaddedInput<Element> padded(plan_, shape, input + first_example * example_size(shape),
-                                      input_zero_);
-    for (size_t index = 0; index < plan_.products.size(); ++index) {
-      const ConvPlan::Operand& output = plan_.products[index].output;
-      const int64_t start = first_example * pixels * channels + output.start;
-      parallel_for(output.rows.count() / any_batch * examples, pixel_cost,
-                   [&](int64_t begin, int64_t end) {
-                     const Block sums(std::min(block_rows, end - begin) * channels * 4);
-                     std::array<int64_t, block_rows> sum_rows;
-                     for (int64_t i = 0; i < block_rows; ++i) sum_rows[i] = i * channels;
-                     for (int64_t first = begin; first < end; first += block_rows) {
-                       const int64_t count = std::min(block_rows, end - first);
-                       compute(index, padded.data(), first, count, sums, sum_rows.data());
-                       const int64_t together = output.rows.spacing() == channels ? count : 1;
-                       for (int64_t i = 0; i < count; i += together) {
-                         use({sums.get<int32_t>() + i * channels, start + output.rows[first + i],
-                              together, channels});
-                       }
-                     }
-                   });
-    }
-  };
+template <class Element, class Compute>
+void IntegerConvolution::run_blocks(const uint8_t* input, int64_t batch, UseSums use,
+                                    Compute compute) const {
   // A few examples at a time, so that their padded copy is still in the cache when it is read.
+  const int64_t pixels = geometry_.output.slice(2, geometry_.output.size()).numel();
   const int64_t few =
       std::max(cached_input_bytes / (example_size(plan_.padded) * int64_t{sizeof(Element)} + 1),
                ceil_div(block_rows, pixels));
-  parallel_for(batch, pixels * pixel_cost, [&](int64_t begin, int64_t end) {
+  parallel_for(batch, pixels * pixel_cost(), [&](int64_t begin, int64_t end) {
     for (int64_t first = begin; first < end; first += few)
-      run_examples(first, std::min(few, end - first));
+      run_examples<Element>(input, first, std::min(few, end - first), use, compute);
   });
 }
 
-void IntegerConvolution::run_bands(const uint8_t* input, int64_t batch,
-                                   FunctionRef<void(const SumBlock&)> use) const {
+int64_t IntegerConvolution::pixel_cost() const {
+  return geometry_.output[1] * (plan_.products[0].input.columns.count() / 16 + 2);
+}
+
+void IntegerConvolution::run_bands(const uint8_t* input, int64_t batch, UseSums use) const {
   const int64_t channels = geometry_.output[1];
   const int64_t band_size = 2 * geometry_.output[3] * channels;
   const int64_t block_bands = std::max<int64_t>(cached_sums / band_size, 1);
@@ -137,8 +140,7 @@ void IntegerConvolution::run_bands(const uint8_t* input, int64_t batch,
       });
 }
 
-void IntegerConvolution::run(const uint8_t* input, int64_t batch,
-                             FunctionRef<void(const SumBlock&)> use) const {
+void IntegerConvolution::run(const uint8_t* input, int64_t batch, UseSums use) const {
   if (batch == 0) return;
   if (winograd_) return run_bands(input, batch, use);
   const auto multiply = [&]<class Element>(const std::vector<IntegerGemm<Element>>& gemms) {

@@ -13,6 +13,8 @@ struct SumBlock {
   int64_t pixels, channels;
 };
 
+using UseSums = FunctionRef<void(const SumBlock&)>;
+
 /// A Linear or convolution of codes, with its weights packed once. Training and the integer model
 /// both run this. It may serve many threads at once.
 class IntegerConvolution {
@@ -29,14 +31,16 @@ class IntegerConvolution {
 
   /// Convolves `batch` channels-last examples, and hands each block of sums to `use`, perhaps on
   /// several threads.
-  void run(const uint8_t* input, int64_t batch, FunctionRef<void(const SumBlock&)> use) const;
+  void run(const uint8_t* input, int64_t batch, UseSums use) const;
 
  private:
   template <class Element, class Compute>
-  void run_blocks(const uint8_t* input, int64_t batch, FunctionRef<void(const SumBlock&)> use,
-                  Compute compute) const;
-
-  void run_bands(const uint8_t* input, int64_t batch, FunctionRef<void(const SumBlock&)> use) const;
+  void run_blocks(const uint8_t* input, int64_t batch, UseSums use, Compute compute) const;
+  template <class Element, class Compute>
+  void run_examples(const uint8_t* input, int64_t first_example, int64_t examples, UseSums use,
+                    Compute compute) const;
+  int64_t pixel_cost() const;
+  void run_bands(const uint8_t* input, int64_t batch, UseSums use) const;
 
   ConvGeometry geometry_;
   ConvPlan plan_;

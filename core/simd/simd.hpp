@@ -61,22 +61,66 @@ STEPGRAD_INLINE void store(T* to, Batch<T> values) {
   values.store_unaligned(to);
 }
 
+// Moves of part of a vector, for lanes of 32 bits or more, counted in words of that size.
+#if defined(STEPGRAD_ISA_AVX512)
+inline constexpr bool has_masks = true;
+STEPGRAD_INLINE Ints load_words(const void* from, int64_t words, Ints rest) {
+  return _mm512_mask_loadu_epi32(rest, static_cast<__mmask16>((1 << (words < 0 ? 0 : words)) - 1),
+                                 from);
+}
+STEPGRAD_INLINE void store_words(void* to, Ints values, int64_t words) {
+  _mm512_mask_storeu_epi32(to, static_cast<__mmask16>((1 << (words < 0 ? 0 : words)) - 1), values);
+}
+#elif defined(STEPGRAD_ISA_AVX2)
+inline constexpr bool has_masks = true;
+STEPGRAD_INLINE __m256i first_words(int64_t words) {
+  return _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(words)),
+                            _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+STEPGRAD_INLINE Ints load_words(const void* from, int64_t words, Ints rest) {
+  const __m256i mask = first_words(words);
+  return _mm256_or_si256(_mm256_maskload_epi32(static_cast<const int*>(from), mask),
+                         _mm256_andnot_si256(mask, rest));
+}
+STEPGRAD_INLINE void store_words(void* to, Ints values, int64_t words) {
+  _mm256_maskstore_epi32(static_cast<int*>(to), first_words(words), values);
+}
+#else
+inline constexpr bool has_masks = false;
+Ints load_words(const void* from, int64_t words, Ints rest);
+void store_words(void* to, Ints values, int64_t words);
+#endif
+
+template <class To, class From>
+STEPGRAD_INLINE Batch<To> same_bits(Batch<From> x) {
+  return __builtin_bit_cast(typename Batch<To>::register_type, x.data);
+}
+
 /// The first `count` lanes from memory, and `rest` in the others.
 template <class T>
 STEPGRAD_INLINE Batch<T> load(const T* from, int64_t count, T rest = 0) {
   if (count >= lanes_of<T>) return load(from);
-  T buffer[lanes_of<T>];
-  for (int i = 0; i < lanes_of<T>; ++i) buffer[i] = i < count ? from[i] : rest;
-  return load(buffer);
+  if constexpr (has_masks && lanes_of<T> <= lanes) {
+    return same_bits<T>(
+        load_words(from, count * (lanes / lanes_of<T>), same_bits<int32_t>(Batch<T>(rest))));
+  } else {
+    T buffer[lanes_of<T>];
+    for (int i = 0; i < lanes_of<T>; ++i) buffer[i] = i < count ? from[i] : rest;
+    return load(buffer);
+  }
 }
 
 template <class T>
 STEPGRAD_INLINE void store(T* to, Batch<T> values, int64_t count) {
   if (count >= lanes_of<T>) return store(to, values);
-  T buffer[lanes_of<T>];
-  store(buffer, values);
-  for (int i = 0; i < lanes_of<T>; ++i) {
-    if (i < count) to[i] = buffer[i];
+  if constexpr (has_masks && lanes_of<T> <= lanes) {
+    store_words(to, same_bits<int32_t>(values), count * (lanes / lanes_of<T>));
+  } else {
+    T buffer[lanes_of<T>];
+    store(buffer, values);
+    for (int i = 0; i < lanes_of<T>; ++i) {
+      if (i < count) to[i] = buffer[i];
+    }
   }
 }
 
