@@ -9,7 +9,8 @@ struct PoolImage {
   const int64_t* starts;
   const int64_t* taps;
   const int64_t* divisors;
-  int64_t pixels, channels;
+  int64_t first, last;  ///< The output pixels to do.
+  int64_t channels;
 };
 
 /// `choices` says which tap of its window each output came from: a byte each if `small`, else a T.

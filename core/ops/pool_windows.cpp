@@ -1,9 +1,36 @@
 #include <algorithm>
+#include <deque>
 #include <stepgrad/core/ops/pool_windows.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/support/parallel.hpp>
 
 namespace stepgrad {
+namespace {
+
+PoolWindows::Table table_of(const PoolWindows& windows) {
+  using Table = PoolWindows::Table;
+  const auto& [input, axes] = windows;
+  Table table{{0, 1}, {0}, {1}};
+  for (int axis = 0; axis < input.size(); ++axis) {
+    Table wider{{0}, {}, {}};
+    for (size_t pixel = 0; pixel < table.divisors.size(); ++pixel) {
+      for (const PoolWindows::Window& window : axes[axis]) {
+        for (int64_t tap = table.starts[pixel]; tap < table.starts[pixel + 1]; ++tap) {
+          for (int64_t i = 0; i < window.count; ++i) {
+            wider.taps.push_back(table.taps[tap] * input[axis] + window.first + i * window.step);
+          }
+        }
+        wider.most_taps = std::max(wider.most_taps, std::ssize(wider.taps) - wider.starts.back());
+        wider.starts.push_back(std::ssize(wider.taps));
+        wider.divisors.push_back(table.divisors[pixel] * window.divisor);
+      }
+    }
+    table = std::move(wider);
+  }
+  return table;
+}
+
+}  // namespace
 
 PoolWindows PoolWindows::sliding(std::string_view op, const Shape& input, const Sizes& kernel_size,
                                  const PoolOptions& options) {
@@ -64,23 +91,22 @@ Shape PoolWindows::output() const {
   return sizes;
 }
 
-PoolWindows::Table PoolWindows::table() const {
-  Table table{{0, 1}, {0}, {1}};
+bool PoolWindows::covers_all_at_once() const {
   for (int axis = 0; axis < input.size(); ++axis) {
-    Table wider{{0}, {}, {}};
-    for (size_t pixel = 0; pixel < table.divisors.size(); ++pixel) {
-      for (const Window& window : axes[axis]) {
-        for (int64_t tap = table.starts[pixel]; tap < table.starts[pixel + 1]; ++tap) {
-          for (int64_t i = 0; i < window.count; ++i) {
-            wider.taps.push_back(table.taps[tap] * input[axis] + window.first + i * window.step);
-          }
-        }
-        wider.starts.push_back(std::ssize(wider.taps));
-        wider.divisors.push_back(table.divisors[pixel] * window.divisor);
-      }
-    }
-    table = std::move(wider);
+    if (axes[axis] != std::vector<Window>{{0, input[axis], 1, input[axis]}}) return false;
   }
+  return true;
+}
+
+std::shared_ptr<const PoolWindows::Table> PoolWindows::table() const {
+  constexpr size_t kept_tables = 8, most_kept_taps = size_t{1} << 18;
+  thread_local std::deque<std::pair<PoolWindows, std::shared_ptr<const Table>>> recent;
+  for (const auto& [windows, table] : recent) {
+    if (windows == *this) return table;
+  }
+  auto table = std::make_shared<const Table>(table_of(*this));
+  if (table->taps.size() <= most_kept_taps) recent.emplace_back(*this, table);
+  if (recent.size() > kept_tables) recent.pop_front();
   return table;
 }
 

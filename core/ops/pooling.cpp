@@ -2,8 +2,13 @@
 #include <stepgrad/core/autograd/op.hpp>
 #include <stepgrad/core/fusion/pending.hpp>
 #include <stepgrad/core/kernels/pooling.hpp>
+#include <stepgrad/core/ops/arithmetic.hpp>
+#include <stepgrad/core/ops/indexing.hpp>
 #include <stepgrad/core/ops/pool_windows.hpp>
+#include <stepgrad/core/ops/reduction.hpp>
+#include <stepgrad/core/ops/sorting.hpp>
 #include <stepgrad/core/ops/straight_through.hpp>
+#include <stepgrad/core/ops/unary.hpp>
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/support/parallel.hpp>
@@ -14,23 +19,33 @@
 namespace stepgrad {
 namespace {
 
-/// Runs a kernel on each example of a batch.
+/// Runs a kernel on the examples of a batch.
 struct PoolPass {
-  PoolWindows::Table table;
+  std::shared_ptr<const PoolWindows::Table> table;
   Shape input, output;
 
   int64_t input_size() const { return input.slice(1, input.size()).numel(); }
   int64_t output_size() const { return output.slice(1, output.size()).numel(); }
+  int64_t pixels() const { return std::ssize(table->divisors); }
 
-  PoolImage image() const {
-    return {table.starts.data(), table.taps.data(), table.divisors.data(),
-            std::ssize(table.divisors), input[1]};
+  PoolImage image(int64_t first, int64_t last) const {
+    return {
+        table->starts.data(), table->taps.data(), table->divisors.data(), first, last, input[1]};
   }
 
-  void run(
-      FunctionRef<void(const PoolImage&, int64_t input_start, int64_t output_start)> kernel) const {
-    parallel_for(input[0], std::ssize(table.taps) * input[1], [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) kernel(image(), i * input_size(), i * output_size());
+  /// A deferred `x` is made an example at a time.
+  template <class T, class Kernel>
+  void run(const Tensor& x, Kernel kernel) const {
+    const Stretches source(x, input_size());
+    const int64_t pixel_cost = (std::ssize(table->taps) / pixels() + 2) * round_up(input[1], 8);
+    parallel_for(input[0], pixels() * pixel_cost, [&](int64_t begin, int64_t end) {
+      Block scratch;
+      for (int64_t i = begin; i < end; ++i) {
+        const T* example = source.read<T>(i * input_size(), input_size(), scratch);
+        parallel_for(pixels(), pixel_cost, [&](int64_t first, int64_t last) {
+          kernel(image(first, last), example, i * output_size());
+        });
+      }
     });
   }
 };
@@ -47,7 +62,7 @@ Tensor input_grad(const std::shared_ptr<const PoolPass>& pass, const Tensor& gra
       for (int64_t i = 0; i < count; i += pass->input_size()) {
         const int64_t out = (first + i) / pass->input_size() * pass->output_size();
         kernels<PoolKernels<T>>().backward(
-            pass->image(), shares + out,
+            pass->image(0, pass->pixels()), shares + out,
             chosen != nullptr ? chosen + out * (small ? 1 : sizeof(T)) : nullptr, small, to + i);
       }
     };
@@ -73,15 +88,11 @@ Tensor pool_values(Pool kind, const PoolWindows& windows, const Tensor& x, const
   auto pass = std::make_shared<const PoolPass>(PoolPass{windows.table(), x.shape(), shape});
   const Tensor source = in_format(x, MemoryFormat::channels_last);
   Tensor y = empty(shape, x.dtype(), MemoryFormat::channels_last);
-  const T* from = source.data<T>();
   T* to = y.mutable_data<T>();
   const auto& kernel = kernels<PoolKernels<T>>();
 
   Tensor choices;
-  const auto& starts = pass->table.starts;
-  const bool small = std::is_same_v<T, float> &&
-                     std::adjacent_find(starts.begin(), starts.end(),
-                                        [](auto a, auto b) { return b - a > 256; }) == starts.end();
+  const bool small = std::is_same_v<T, float> && pass->table->most_taps <= 256;
   const int64_t choice_size = small ? 1 : sizeof(T);
   if (kind == Pool::max) {
     choices = empty({y.numel() * choice_size}, uint8);
@@ -89,12 +100,12 @@ Tensor pool_values(Pool kind, const PoolWindows& windows, const Tensor& x, const
     std::vector<T> signs(shape[1], 1);
     for (int64_t c = 0; slopes != nullptr && c < shape[1]; ++c)
       signs[c] = (slopes[c] > 0) - (slopes[c] < 0);
-    pass->run([&](const PoolImage& image, int64_t in, int64_t out) {
-      kernel.max(image, from + in, signs.data(), to + out, chosen + out * choice_size, small);
+    pass->run<T>(source, [&](const PoolImage& image, const T* from, int64_t out) {
+      kernel.max(image, from, signs.data(), to + out, chosen + out * choice_size, small);
     });
   } else {
-    pass->run([&](const PoolImage& image, int64_t in, int64_t out) {
-      kernel.average(image, from + in, to + out);
+    pass->run<T>(source, [&](const PoolImage& image, const T* from, int64_t out) {
+      kernel.average(image, from, to + out);
     });
   }
 
@@ -105,14 +116,23 @@ Tensor pool_values(Pool kind, const PoolWindows& windows, const Tensor& x, const
 }
 
 Tensor pool_windows(Pool kind, const PoolWindows& windows, const Tensor& x) {
+  // One window over all of a channels-first image is a reduction along rows.
+  if (windows.covers_all_at_once() && x.strides()[1] != 1 && x.size(1) > 1 && !codes_of(x)) {
+    Shape shape = Shape::filled(x.dim(), 1);
+    std::copy_n(x.shape().begin(), 2, shape.begin());
+    if (kind == Pool::avg)
+      return mean(x, memory_order(x.dim(), MemoryFormat::contiguous).slice(2, x.dim()), true);
+    const Tensor rows = x.flatten(2);
+    return gather(rows, 2, argmax(rows, 2, true)).reshape(shape);
+  }
   if (x.dtype() == float64) return pool_values<double>(kind, windows, x, nullptr);
   if (kind == Pool::avg) return pool_values<float>(kind, windows, x, nullptr);
 
   // A maximum passes through any map that keeps order, so the map can wait for the smaller result.
   if (auto codes = codes_of(x); codes && !codes->axis) {
-    const Tensor bytes = pool_values<float>(kind, windows, codes->bytes.to(float32), nullptr);
-    codes->bytes = bytes.to(uint8);
-    return straight_through(pool_values<float>(kind, windows, x, nullptr), from_codes(*codes));
+    const Tensor y = pool_values<float>(kind, windows, x, nullptr);
+    codes->bytes = (round(y.detach() / codes->scale[0]) + codes->zero[0]).to(uint8);
+    return straight_through(y, from_codes(*codes));
   }
   Pending pending = pending_of(x);
   const float* slopes = pending.affine.defined() ? pending.affine.data<float>() : nullptr;

@@ -82,8 +82,9 @@ bool can_add_deferred(const Tensor& a, const Tensor& b) {
 
 Tensor deferred_sum(const Tensor& a, const Tensor& b) {
   const auto prepare = [a = with_layout(a, a.impl().layout), b = with_layout(b, b.impl().layout)] {
-    // The term that exists goes first, as reading it costs nothing.
-    const bool swap = !recipe_of(b);
+    // A term that exists goes first, as reading it costs nothing. Of two gradients, the earlier is
+    // likelier to be mostly zeros, and so cheaper to add than to write.
+    const bool swap = recipe_of(a) != nullptr;
     return [one = Stretches(swap ? b : a), other = Stretches(swap ? a : b)](
                float* to, int64_t first, int64_t count, const float* addend) {
       if (addend != nullptr) one.add(to, first, count, addend);

@@ -147,7 +147,7 @@ Result average_sums(Builder& builder, const Graph& graph, const Graph::Op& op, i
   if (is_reduction)
     pooled.shape = broadcast_shapes(op.name, only_axis(x.shape, 0), only_axis(x.shape, 1));
   AveragePool pool{pooling_of(op.attributes), 1, {}};
-  const PoolWindows::Table table = pool.pooling.windows(x, pooled).table();
+  const PoolWindows::Table table = *pool.pooling.windows(x, pooled).table();
   // A common multiple of the divisors makes every window's factor exact.
   int64_t numerator = 1;
   for (const int64_t divisor : table.divisors) {

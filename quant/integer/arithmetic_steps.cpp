@@ -68,8 +68,8 @@ template <class T, class Vector>
 Step max_pool_step(const MaxPool& op, const Ports& ports) {
   std::vector<T> flips;
   for (const uint8_t minimum : op.minimum) flips.push_back(minimum != 0 ? static_cast<T>(-1) : 0);
-  return [=, table = op.pooling.windows(ports.inputs[0], ports.output).table()](Inputs x,
-                                                                                int64_t batch) {
+  return [=, table = *op.pooling.windows(ports.inputs[0], ports.output).table()](Inputs x,
+                                                                                 int64_t batch) {
     constexpr int64_t lanes = sizeof(Vector) / sizeof(T);
     Tensor result = ports.new_output(batch);
     const T* input = x[0].data<T>();
@@ -159,7 +159,8 @@ Step make_step(const Multiply& op, const Ports& ports) {
 Step make_step(const AveragePool& op, const Ports& ports) {
   return
       [ports, numerator = op.numerator, requantizer = Requantizer(op.requantization, ports.output),
-       table = op.pooling.windows(ports.inputs[0], ports.output).table()](Inputs x, int64_t batch) {
+       table = *op.pooling.windows(ports.inputs[0], ports.output).table()](Inputs x,
+                                                                           int64_t batch) {
         Tensor result = ports.new_output(batch);
         void* codes = result.mutable_raw_data();
         const auto* input = x[0].data<uint8_t>();
