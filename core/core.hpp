@@ -4,7 +4,10 @@
 #include <stepgrad/core/autograd/op.hpp>
 #include <stepgrad/core/io/atomic_file.hpp>
 #include <stepgrad/core/io/idx.hpp>
+#include <stepgrad/core/io/npy.hpp>
 #include <stepgrad/core/io/safetensors.hpp>
+#include <stepgrad/core/io/table.hpp>
+#include <stepgrad/core/io/text.hpp>
 #include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/ops/attention.hpp>
 #include <stepgrad/core/ops/batch_norm.hpp>

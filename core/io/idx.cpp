@@ -6,6 +6,7 @@
 #include <array>
 #include <stepgrad/core/io/idx.hpp>
 #include <stepgrad/core/io/input_file.hpp>
+#include <stepgrad/core/io/raw_array.hpp>
 #include <stepgrad/core/support/check.hpp>
 
 namespace stepgrad {
@@ -82,13 +83,6 @@ DType dtype_of_code(uint8_t code) {
   }
 }
 
-template <class T>
-void from_big_endian(T* values, int64_t count) {
-  auto* bytes = reinterpret_cast<uint8_t*>(values);
-  for (int64_t i = 0; i < count; ++i)
-    std::reverse(bytes + i * sizeof(T), bytes + (i + 1) * sizeof(T));
-}
-
 Tensor read_tensor(Stream& stream, int64_t file_bytes, IdxOptions options) {
   std::array<uint8_t, 4> magic{};
   STEPGRAD_CHECK(stream.read(magic.data(), 4) && magic[0] == 0 && magic[1] == 0, FileError,
@@ -99,15 +93,10 @@ Tensor read_tensor(Stream& stream, int64_t file_bytes, IdxOptions options) {
                  max_rank);
   std::array<uint32_t, max_rank> sizes{};
   STEPGRAD_CHECK(stream.read(sizes.data(), 4 * rank), FileError, "it ends inside its header");
-  from_big_endian(sizes.data(), rank);
+  swap_bytes(sizes.data(), rank, 4);
   const Shape shape(sizes.begin(), sizes.begin() + rank);
 
-  int64_t bytes = element_size(dtype);
-  for (const int64_t size : shape) {
-    STEPGRAD_CHECK(!__builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes), FileError,
-                   "its header claims the impossible shape {}", to_string(shape));
-  }
-  if (shape.numel() == 0) bytes = 0;
+  const int64_t bytes = claimed_bytes(shape, element_size(dtype));
   const std::string claim = fmt::format("its header claims {} {}, which is {} bytes",
                                         to_string(dtype), to_string(shape), bytes);
   if (stream.is_gzip()) {
@@ -126,7 +115,7 @@ Tensor read_tensor(Stream& stream, int64_t file_bytes, IdxOptions options) {
                  claim);
   uint8_t extra = 0;  // Reading past the end also has zlib verify the checksum.
   STEPGRAD_CHECK(!stream.read(&extra, 1), FileError, "{}, but it holds more", claim);
-  visit_dtype(dtype, [&]<class T>() { from_big_endian(result.mutable_data<T>(), result.numel()); });
+  swap_bytes(result.mutable_raw_data(), result.numel(), element_size(dtype));
   return result;
 }
 

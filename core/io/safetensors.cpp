@@ -8,6 +8,7 @@
 #include <stepgrad/core/autograd/interceptor.hpp>
 #include <stepgrad/core/io/atomic_file.hpp>
 #include <stepgrad/core/io/input_file.hpp>
+#include <stepgrad/core/io/raw_array.hpp>
 #include <stepgrad/core/io/safetensors_header.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/support/function_ref.hpp>
@@ -22,14 +23,6 @@ using safetensors::Header;
 static_assert(std::endian::native == std::endian::little, "the format is little-endian");
 constexpr const char* checksum_key = "stepgrad.crc32";
 constexpr int64_t length_bytes = 8;
-
-template <class Unsigned, class Wider>
-Tensor widen(const Tensor& raw) {
-  Tensor result = empty(raw.shape(), dtype_of<Wider>());
-  std::copy_n(static_cast<const Unsigned*>(raw.raw_data()), raw.numel(),
-              result.mutable_data<Wider>());
-  return result;
-}
 
 struct StoredType {
   std::string_view name;

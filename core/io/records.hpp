@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Splits delimited text, as RFC 4180 describes it, and finds the table in it. Every line of the
+// text ends in '\n'.
+namespace stepgrad {
+
+inline constexpr int64_t max_table_columns = 1 << 20;
+
+struct Cell {
+  std::string_view raw;  ///< Without the quotes or spaces around it.
+  bool quoted = false;   ///< If so, quotes within it are doubled.
+
+  std::string text() const;
+};
+
+/// A line, or several if a quoted cell holds line ends.
+struct Record {
+  std::vector<Cell> cells;
+  size_t start = 0, end = 0;      ///< Offsets in the text. The next record starts at `end`.
+  const char* problem = nullptr;  ///< Why it is malformed, if it is.
+
+  /// Reads the record at `offset` into this one, whose memory it reuses.
+  void read(std::string_view text, size_t offset, char separator);
+  /// The cells that are not empty.
+  int64_t filled() const;
+  /// Whether it has too many numbers to be column names.
+  bool looks_like_data() const;
+};
+
+/// The tab, semicolon, bar or comma that gives the most lines from `offset` on the same length.
+char find_separator(std::string_view text, size_t offset);
+
+/// The table's first record, past any titles and notes. It has no cells if the text is blank.
+Record find_first_record(std::string_view text, size_t offset, char separator);
+
+}  // namespace stepgrad
