@@ -2,6 +2,7 @@
 
 #include <stepgrad/core.hpp>
 #include <stepgrad/nn/data/augment.hpp>
+#include <stepgrad/nn/data/dataset.hpp>
 #include <stepgrad/nn/data/loader.hpp>
 #include <stepgrad/nn/data/samples.hpp>
 #include <stepgrad/nn/functional.hpp>
