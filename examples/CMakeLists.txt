@@ -1,4 +1,4 @@
-add_library(stepgrad_zoo STATIC zoo/models.cpp zoo/workloads.cpp)
+add_library(stepgrad_zoo STATIC zoo/layer_list.cpp zoo/models.cpp zoo/workloads.cpp)
 stepgrad_set_options(stepgrad_zoo)
 target_include_directories(stepgrad_zoo PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(stepgrad_zoo PUBLIC stepgrad::stepgrad)

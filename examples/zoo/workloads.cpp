@@ -20,11 +20,11 @@ Tensor Workload::loss(const Tensor& logits, const Tensor& labels) const {
 
 const std::vector<Workload>& workloads() {
   static const std::vector<Workload> all = {
-      {"spiral", spiral, 32, {2}, 3},
-      {"mlp", mlp, 128, {784}, 10},
-      {"cnn", cnn, 64, {1, 28, 28}, 10},
-      {"resnet8", resnet8, 32, {3, 32, 32}, 10},
-      {"dscnn", dscnn, 64, {1, 49, 10}, 12},
+      {"spiral", [] { return spiral(); }, 32, {2}, 3},
+      {"mlp", [] { return mlp(); }, 128, {784}, 10},
+      {"cnn", [] { return cnn(); }, 64, {1, 28, 28}, 10},
+      {"resnet8", [] { return resnet8(); }, 32, {3, 32, 32}, 10},
+      {"dscnn", [] { return dscnn(); }, 64, {1, 49, 10}, 12},
       {.name = "gpt",
        .make_model = [] { return Gpt(); },
        .batch_size = 16,

@@ -1,6 +1,7 @@
 #include <map>
 
 #include "support/testing.hpp"
+#include "zoo/layer_list.hpp"
 #include "zoo/workloads.hpp"
 
 using namespace stepgrad;
@@ -44,4 +45,50 @@ TEST_CASE("every reference model learns a batch, in float and at 8 and 4 bits") 
 
 TEST_CASE("an unknown workload is refused with the known names") {
   CHECK_THROWS_WITH(zoo::workload("vgg"), mentions("'vgg'") && mentions("resnet8"));
+}
+
+TEST_CASE("the zoo's models fit examples of any shape, and convert to integers") {
+  for (const Shape& input : {Shape{5}, Shape{2, 9}, Shape{3, 7, 1}, Shape{1, 3, 4, 5}}) {
+    Shape shape = input;
+    shape.insert(0, 4);
+    const Tensor x = randn(shape);
+    for (const auto make : {zoo::spiral, zoo::cnn, zoo::resnet8, zoo::dscnn}) {
+      CAPTURE(to_string(input));
+      nn::Sequential model = make({input, 7});
+      quant::prepare(model, x);
+      model(x);
+      CHECK(quant::convert(model)(x).shape() == Shape{4, 7});
+    }
+  }
+}
+
+TEST_CASE("a layer list gives the model that it spells out") {
+  const auto shapes = [](const nn::Module& model) {
+    std::string all;
+    for (const Tensor& parameter : model.parameters()) all += to_string(parameter.shape());
+    return all;
+  };
+  const std::string cnn = "conv:32,bn,relu,pool, conv:64:3:1,bn,relu,pool:2, linear:128,relu";
+  CHECK(shapes(zoo::from_layer_list(cnn, {{1, 28, 28}, 10})) == shapes(zoo::cnn()));
+  CHECK(shapes(zoo::from_layer_list(cnn + ",Linear:10", {{1, 28, 28}, 10})) == shapes(zoo::cnn()));
+
+  auto signal =
+      zoo::from_layer_list("conv:4:6:2 gelu depthwise avgpool:3 gap dropout:0.1", {{40}, 2});
+  CHECK(shapes(signal) == "[4, 1, 6][4][4, 1, 3][4][2, 4][2]");
+  CHECK(signal(randn({3, 40})).shape() == Shape{3, 2});
+}
+
+TEST_CASE("a bad layer list is refused at its layer, before it takes much memory") {
+  const std::pair<const char*, const char*> cases[] = {
+      {"relu,dense:8", "layer 2 of the list, 'dense:8': expected one of linear:WIDTH"},
+      {"linear", "whole number"},
+      {"linear:2.5", "whole number"},
+      {"conv:8:3:0", "whole number"},
+      {"relu:1", "expected relu"},
+      {"dropout:2", "Dropout"},
+      {"pool:4,pool:4", "layer 2"},
+      {"conv:8:1000000", "2^27 weights"},
+      {"conv:1048576", "2^26 values"}};
+  for (const auto& [list, reason] : cases)
+    CHECK_THROWS_WITH(zoo::from_layer_list(list, {{1, 12, 12}, 2}), mentions(reason));
 }
