@@ -9,11 +9,13 @@ namespace stepgrad {
 enum class Formula {
   // For integers and floats.
   add, sub, mul, neg, abs, sign, square, maximum, minimum, pow, clamp, between, where,
-  eq, ne, lt, le, logical_and, logical_or, logical_xor, isfinite,
+  mul_add, keep_if_le,
+  eq, ne, lt, le, logical_and, logical_or, logical_xor, logical_not, isfinite,
   // For floats only.
   div, sqrt, rsqrt, reciprocal, exp, log, log1p, log2, sin, cos, erf, floor, ceil, round, trunc,
   tanh, sigmoid, gelu, gelu_tanh, silu, leaky_relu, softplus,
   tanh_grad, sigmoid_grad, gelu_grad, gelu_tanh_grad, silu_grad, leaky_relu_grad,
+  softplus_slope, bce, bce_grad, logit_bce, logit_bce_slope,
   count
 };
 // clang-format on
@@ -27,6 +29,7 @@ using ElementwiseKernel = void (*)(T* out, const T* a, const T* b, const T* c, i
 
 struct ElementwiseKernels {
   ElementwiseKernel<float> of[formula_count];  ///< Null for `pow`, which is computed in float64.
+  ElementwiseKernel<double> pow;               ///< Exact enough for a float32 result only.
 };
 
 }  // namespace stepgrad

@@ -94,6 +94,8 @@ template <Formula f, class V>
   if constexpr (f == F::clamp) return evaluate<F::minimum>(evaluate<F::maximum>(a, b, b), c, c);
   if constexpr (f == F::between) return select(a <= b || a >= c || is_nan(a), zero, one);
   if constexpr (f == F::where) return select(c == zero, b, a);
+  if constexpr (f == F::mul_add) return V(W(a) * W(b) + W(c));
+  if constexpr (f == F::keep_if_le) return select(b <= c, a, zero);
 
   if constexpr (f == F::eq) return select(a == b, one, zero);
   if constexpr (f == F::ne) return select(a == b, zero, one);
@@ -104,6 +106,7 @@ template <Formula f, class V>
   if constexpr (f == F::logical_xor) {  // On AVX-512, xsimd 8's ^ of two masks is their |.
     return select(a == zero, select(b == zero, zero, one), select(b == zero, one, zero));
   }
+  if constexpr (f == F::logical_not) return select(a == zero, one, zero);
   if constexpr (f == F::isfinite) return select(a * zero == zero, one, zero);
 
   if constexpr (f == F::sqrt) return sqrt(a);
@@ -143,6 +146,24 @@ template <Formula f, class V>
   if constexpr (f == F::leaky_relu) return select(a > zero, a, a * b);
   if constexpr (f == F::leaky_relu_grad) return select(a > zero, b, b * c);
   if constexpr (f == F::softplus) return select(a * b > c, a, log1p(exp(a * b)) / b);
+  if constexpr (f == F::softplus_slope) return select(a * b > c, one, logistic(a * b));
+
+  // Binary cross-entropy of the probability or logit `a`, for the target `b`.
+  if constexpr (f == F::bce) {
+    const V floor(-100);
+    return (b - one) * evaluate<F::maximum>(log1p(-a), floor, c) -
+           b * evaluate<F::maximum>(log(a), floor, c);
+  }
+  if constexpr (f == F::bce_grad)
+    return c * (a - b) / evaluate<F::maximum>(a * (one - a), V(1e-12), c);
+  if constexpr (f == F::logit_bce) {  // `c` is the target times the weight of positives.
+    const V tail = log1p(exp(-evaluate<F::abs>(a, a, a)));
+    return c * select(a < zero, tail - a, tail) + (one - b) * select(a < zero, tail, tail + a);
+  }
+  if constexpr (f == F::logit_bce_slope) {
+    const V odds = exp(-evaluate<F::abs>(a, a, a));
+    return select(a < zero, (one - b) * odds - c, one - b - c * odds) / (one + odds);
+  }
 }
 
 }  // namespace stepgrad::formulas

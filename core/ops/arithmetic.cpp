@@ -113,7 +113,7 @@ Tensor pow(const Operand& base, const Operand& exponent) {
     const Tensor b = saved_b->to(grad.dtype());
     const Tensor slope = b * (n ? pow(a, n->to<double>() - 1) : pow(a, b - 1));
     return Gradients{
-        grad * where(b == 0, 0, slope),
+        grad * (n && n->to<double>() != 0 ? slope : where(b == 0, 0, slope)),
         db ? grad * where(logical_and(a == 0, b >= 0), 0, pow(a, b) * log(a)) : Tensor()};
   });
 }

@@ -1,11 +1,11 @@
+#include <atomic>
+#include <cmath>
 #include <stepgrad/core/autograd/op.hpp>
-#include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/ops/comparison.hpp>
 #include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/ops/elementwise.hpp>
-#include <stepgrad/core/ops/reduction.hpp>
-#include <stepgrad/core/ops/unary.hpp>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/core/tensor/strided_loop.hpp>
 
 namespace stepgrad {
 namespace {
@@ -30,8 +30,25 @@ void require_mask(const char* op, const Tensor& mask) {
                  to_string(mask.dtype()));
 }
 
-void report_comparison(const Tensor& a, const Tensor& b) {
-  for (const Tensor& x : {a, b}) InterceptorScope::report_escape("comparing its values", x);
+/// Whether `test` holds for all pairs of elements, converted to T. The tensors broadcast.
+template <class T, class Test>
+bool all_pairs(const char* op, const Tensor& left, const Tensor& right, Test test) {
+  const Shape shape = broadcast_shapes(op, left.shape(), right.shape());
+  for (const Tensor& x : {left, right}) InterceptorScope::report_escape("comparing its values", x);
+  const Unobserved unobserved;
+  const Tensor a = left.to(dtype_of<T>()), b = right.to(dtype_of<T>());
+  std::atomic<bool> all_hold = true;
+  const auto strides = [&](const Tensor& x) {
+    return broadcast_strides(x.shape(), x.strides(), shape);
+  };
+  for_each_run(
+      shape, {strides(a), strides(b)}, 4, [&, x = a.data<T>(), y = b.data<T>()](const Run& run) {
+        for (int64_t i = 0; i < run.length; ++i) {
+          if (!test(x[run.offset[0] + i * run.step[0]], y[run.offset[1] + i * run.step[1]]))
+            return all_hold.store(false, std::memory_order_relaxed);
+        }
+      });
+  return all_hold;
 }
 
 }  // namespace
@@ -59,7 +76,7 @@ Tensor logical_xor(const Operand& a, const Operand& b) {
 
 Tensor logical_not(const Tensor& x) {
   Op op("logical_not", {x});
-  return op.finish(x == false);
+  return op.finish(truth("logical_not", Formula::logical_not, {x}));
 }
 
 Tensor isnan(const Tensor& x) {
@@ -94,21 +111,22 @@ Tensor masked_fill(const Tensor& x, const Tensor& mask, Scalar value) {
 }
 
 bool equal(const Tensor& a, const Tensor& b) {
-  report_comparison(a, b);
-  const Unobserved unobserved;
-  return a.shape() == b.shape() && all(a == b).item<bool>();
+  if (a.shape() != b.shape()) return false;
+  const DType dtype = result_type({a, b});
+  if (dtype == float32) return all_pairs<float>("equal", a, b, std::equal_to());
+  if (dtype == float64) return all_pairs<double>("equal", a, b, std::equal_to());
+  return all_pairs<int64_t>("equal", a, b, std::equal_to());
 }
 
 bool allclose(const Tensor& a, const Tensor& b, double rtol, double atol, bool equal_nan) {
-  broadcast_shapes("allclose", a.shape(), b.shape());
-  report_comparison(a, b);
-  const Unobserved unobserved;
-  const Tensor wanted = b.to(float64);
-  const Tensor distance = abs(a.to(float64) - wanted);
-  Tensor close =
-      logical_or(a == b, logical_and(isfinite(distance), distance <= atol + rtol * abs(wanted)));
-  if (equal_nan) close = logical_or(close, logical_and(isnan(a), isnan(b)));
-  return all(close).item<bool>();
+  const auto close = [=](double x, double y) {
+    const double distance = std::abs(x - y);
+    return (distance <= atol + rtol * std::abs(y) && std::isfinite(distance)) || x == y ||
+           (equal_nan && std::isnan(x) && std::isnan(y));
+  };
+  if (a.dtype() == float32 && b.dtype() == float32)
+    return all_pairs<float>("allclose", a, b, close);
+  return all_pairs<double>("allclose", a, b, close);
 }
 
 }  // namespace stepgrad

@@ -1,8 +1,9 @@
 #include <algorithm>
 #include <cmath>
-#include <stepgrad/core/autograd/interceptor.hpp>
 #include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/core/support/parallel.hpp>
+#include <stepgrad/core/tensor/convert.hpp>
 #include <stepgrad/core/tensor/copy.hpp>
 #include <stepgrad/core/tensor/tensor_impl.hpp>
 
@@ -14,15 +15,27 @@ Tensor filled(Tensor x, Scalar value) {
   return x;
 }
 
-/// The values `element(i)`, computed in int64 or double and then converted.
+/// Element `first + i` is `element(first, i)`, computed in int64 or double and then converted. The
+/// compiler vectorizes a count in int, but not one in int64.
 template <class Element>
-Tensor tabulate(int64_t count, DType dtype, Element element) {
-  using T = decltype(element(0));
-  const Tensor values = empty({count}, dtype_of<T>());
-  T* out = values.mutable_data<T>();
-  for (int64_t i = 0; i < count; ++i) out[i] = element(i);
-  const Unobserved unobserved;
-  return values.to(dtype);
+Tensor tabulate(int64_t count, DType dtype, const Element& formula) {
+  using T = decltype(formula(0, 0));
+  constexpr int64_t piece = 1024;
+  Tensor result = empty({count}, dtype);
+  auto* out = static_cast<char*>(result.mutable_raw_data());
+  const Converter convert = converter(dtype, dtype_of<T>());
+  parallel_for(count, 3, [&](int64_t begin, int64_t end) {
+    const Element element = formula;  // A copy, which the compiler keeps in registers.
+    std::array<T, piece> values;      // NOLINT(*-member-init): written before it is read.
+    for (int64_t first = begin; first < end; first += piece) {
+      const auto length = static_cast<int>(std::min(piece, end - first));
+      void* place = out + first * element_size(dtype);
+      T* to = dtype == dtype_of<T>() ? static_cast<T*>(place) : values.data();
+      for (int i = 0; i < length; ++i) to[i] = element(first, i);
+      if (to != place) convert({place, 1, 0, to, 1, 0, length, 1});
+    }
+  });
+  return result;
 }
 
 }  // namespace
@@ -44,23 +57,26 @@ Tensor arange(Scalar start, Scalar end, Scalar step, std::optional<DType> dtype)
   STEPGRAD_CHECK(span >= 0 && span < 0x1p48, ValueError,
                  "arange: cannot go from {} to {} in steps of {}", first, end.to<double>(), stride);
   if (std::max({start.dtype(), end.dtype(), step.dtype()}) == float64) {
-    return tabulate(static_cast<int64_t>(std::ceil(span)), dtype.value_or(float32),
-                    [=](int64_t i) { return first + static_cast<double>(i) * stride; });
+    return tabulate(
+        static_cast<int64_t>(std::ceil(span)), dtype.value_or(float32),
+        [=](int64_t n, int i) { return first + (static_cast<double>(n) + i) * stride; });
   }
   const __int128_t from = start.to<int64_t>();
   const auto by = step.to<int64_t>();
   const auto count = static_cast<int64_t>((end.to<int64_t>() - from + by - (by > 0 ? 1 : -1)) / by);
-  return tabulate(count, dtype.value_or(int64),
-                  [=](__int128_t i) { return static_cast<int64_t>(from + i * by); });
+  return tabulate(count, dtype.value_or(int64), [=](uint64_t n, int i) {
+    return static_cast<int64_t>(uint64_t(from) + (n + i) * by);
+  });
 }
 
 Tensor linspace(double start, double end, int64_t steps, DType dtype) {
   STEPGRAD_CHECK(steps >= 0, ValueError, "linspace: got {} steps, expected 0 or more", steps);
   const auto last = static_cast<double>(std::max<int64_t>(steps - 1, 1));
-  return tabulate(steps, dtype, [=](int64_t i) {
-    const double step = (end - start) / last;
-    const auto at = static_cast<double>(i);
-    return 2 * at < last ? start + at * step : end - (last - at) * step;  // Exact at both ends.
+  const double step = (end - start) / last;
+  return tabulate(steps, dtype, [=](int64_t n, int i) {
+    const double at = static_cast<double>(n) + i;
+    const double late = 2 * at < last ? 0 : 1;  // Counted from the nearer end, so exact at both.
+    return (2 * at < last ? start : end) + (at - late * last) * step;
   });
 }
 

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <functional>
 #include <stepgrad/core/kernels/formulas.hpp>
 #include <stepgrad/core/ops/elementwise.hpp>
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/tensor/convert.hpp>
+#include <stepgrad/core/tensor/copy.hpp>
 #include <stepgrad/core/tensor/strided_loop.hpp>
 #include <utility>
 
@@ -19,6 +21,26 @@ template <class T, int... f>
 ElementwiseKernel<T> scalar_kernel_for(Formula formula, std::integer_sequence<int, f...>) {
   static constexpr std::array table{scalar_kernel<T, static_cast<Formula>(f)>...};
   return table.at(static_cast<size_t>(formula));
+}
+
+/// The compiler vectorizes these on bytes, but not on bools.
+template <class Logic, uint8_t flip = 0>
+void logic_kernel(bool* out, const bool* a, const bool* b, const bool* /*c*/, int64_t length) {
+  auto* to = reinterpret_cast<uint8_t*>(out);
+  const auto *x = reinterpret_cast<const uint8_t*>(a), *y = reinterpret_cast<const uint8_t*>(b);
+  for (int64_t i = 0; i < length; ++i) to[i] = Logic()(x[i], y[i]) ^ flip;
+}
+
+ElementwiseKernel<bool> logic_kernel_for(Formula formula) {
+  switch (formula) {
+    case Formula::logical_and: return logic_kernel<std::bit_and<>>;
+    case Formula::logical_or: return logic_kernel<std::bit_or<>>;
+    case Formula::logical_xor:
+    case Formula::ne: return logic_kernel<std::bit_xor<>>;
+    case Formula::eq: return logic_kernel<std::bit_xor<>, 1>;
+    case Formula::logical_not: return logic_kernel<std::bit_and<>, 1>;  // `b` is `a` too.
+    default: return nullptr;
+  }
 }
 
 Shape strides_in(const Shape& shape, const Tensor& x) {
@@ -43,33 +65,45 @@ void run_sheet(ElementwiseKernel<T> kernel, const Ports& ports, int count, const
   constexpr int64_t capacity = 1024;
   alignas(64) T buffers[max_loop_operands][capacity];
   const Run& run = sheet.run;
+  bool buffered = false;
+  for (int i = 0; i < count; ++i) buffered |= !ports[i].same_type || run.step[i] != 1;
+  const int64_t width = buffered ? capacity : run.length;
   const int64_t band = run.length <= capacity / 4 ? capacity / run.length : 1;
   for (int64_t row = 0; row < sheet.rows; row += band) {
     const int64_t rows = std::min(band, sheet.rows - row);
-    for (int64_t column = 0; column < run.length; column += capacity) {
-      const int64_t length = std::min(capacity, run.length - column);
-      const auto place = [&](int i, int64_t r) {
+    for (int64_t column = 0; column < run.length; column += width) {
+      const int64_t length = std::min(width, run.length - column);
+      const auto place = [&](int i) {
         return ports[i].data +
-               (run.offset[i] + (row + r) * sheet.row_step[i] + column * run.step[i]) *
-                   ports[i].size;
+               (run.offset[i] + row * sheet.row_step[i] + column * run.step[i]) * ports[i].size;
       };
       std::array<T*, max_loop_operands> at{};
       for (int i = 0; i < count; ++i) {
         const bool direct =
             ports[i].same_type && run.step[i] == 1 && (rows == 1 || sheet.row_step[i] == length);
-        at[i] = direct ? reinterpret_cast<T*>(place(i, 0)) : buffers[i];
+        at[i] = direct ? reinterpret_cast<T*>(place(i)) : buffers[i];
         const bool still_filled = (column > 0 && run.step[i] == 0) ||
                                   (row > 0 && sheet.row_step[i] == 0 && length == run.length);
         if (i == 0 || direct || still_filled) continue;
-        for (int64_t r = 0; r < rows; ++r)
-          ports[i].convert(at[i] + r * length, 1, place(i, r), run.step[i], length);
+        transfer(ports[i].convert,
+                 {at[i], 1, length, place(i), run.step[i], sheet.row_step[i], length, rows});
       }
       kernel(at[0], at[1], at[count > 2 ? 2 : 1], at[count - 1], rows * length);
       if (at[0] != buffers[0]) continue;
-      for (int64_t r = 0; r < rows; ++r)
-        ports[0].convert(place(0, r), run.step[0], at[0] + r * length, 1, length);
+      transfer(ports[0].convert,
+               {place(0), run.step[0], sheet.row_step[0], at[0], 1, length, length, rows});
     }
   }
+}
+
+/// Whether reading `x` in the memory order of `out` would take one element from each cache line.
+bool lies_across(const Tensor& x, const Tensor& out) {
+  if (out.numel() < 4096 || x.shape() != out.shape() || x.strides() == out.strides()) return false;
+  int fastest = -1;
+  for (const int64_t axis : memory_order(out.shape(), out.strides())) {
+    if (out.shape()[axis] > 1) fastest = static_cast<int>(axis);
+  }
+  return x.strides()[fastest] >= 8;
 }
 
 template <class T>
@@ -80,7 +114,13 @@ void run_kernel(ElementwiseKernel<T> kernel, const Tensor& out, Operands operand
   };
   Ports ports;
   int count = 1;
-  for (const Tensor& x : operands) {
+  std::array<Tensor, max_loop_operands> reordered;
+  for (const Tensor& given : operands) {
+    if (lies_across(given, out)) {
+      reordered[count] = empty_like(out, given.dtype());
+      copy_elements(reordered[count], given);
+    }
+    const Tensor& x = reordered[count].defined() ? reordered[count] : given;
     ports[count++] = port(x, x.raw_data(), converter(dtype_of<T>(), x.dtype()));
   }
   ports[0] = port(out, out.mutable_raw_data(), converter(out.dtype(), dtype_of<T>()));
@@ -127,8 +167,14 @@ Tensor empty_for(std::string_view op, Operands operands, DType dtype) {
 
 void compute_into(const Tensor& out, Formula formula, Operands operands, DType dtype) {
   const int64_t cost = formula > Formula::div ? 6 : 2;
-  const auto vectorized = kernels<ElementwiseKernels>().of[static_cast<int>(formula)];
-  if (dtype == float32 && vectorized != nullptr) return run_kernel(vectorized, out, operands, cost);
+  const auto& vectorized = kernels<ElementwiseKernels>();
+  if (dtype == float32) {
+    if (formula == Formula::pow) return run_kernel(vectorized.pow, out, operands, 24);
+    return run_kernel(vectorized.of[static_cast<int>(formula)], out, operands, cost);
+  }
+  if (const auto logic = logic_kernel_for(formula); dtype == bool_ && logic != nullptr) {
+    return run_kernel(logic, out, operands, 1);
+  }
   if (is_floating_point(dtype)) {
     constexpr std::make_integer_sequence<int, formula_count> all;
     return run_kernel(scalar_kernel_for<double>(formula, all), out, operands, 4 * cost);

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <numeric>
 #include <stepgrad/core/autograd/interceptor.hpp>
 #include <stepgrad/core/kernels/formulas.hpp>
+#include <stepgrad/core/ops/elementwise.hpp>
 #include <stepgrad/core/ops/fold.hpp>
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/parallel.hpp>
@@ -11,13 +13,16 @@ namespace stepgrad {
 namespace {
 
 template <class T, Formula f>
-void scalar_fold(T* out, const T* in, int64_t rows, int64_t stride, int64_t width) {
-  for (int64_t i = 0; i < width; ++i) {
-    T result = in[i];
-    for (int64_t row = 1; row < rows; ++row) {
-      result = formulas::evaluate<f, T>(result, in[row * stride + i], 0);
-    }
-    out[i] = result;
+void scalar_fold(T* __restrict out, const T* in, int64_t rows, int64_t stride, int64_t width) {
+  if (stride == 1) {
+    *out = std::accumulate(in + 1, in + rows, *in,
+                           [](T a, T b) { return formulas::evaluate<f, T>(a, b, 0); });
+    return;
+  }
+  std::copy_n(in, width, out);
+  for (int64_t row = 1; row < rows; ++row) {
+    for (int64_t i = 0; i < width; ++i)
+      out[i] = formulas::evaluate<f, T>(out[i], in[row * stride + i], 0);
   }
 }
 
@@ -28,7 +33,7 @@ ReduceKernel<T> fold_kernel_for(Fold kind) {
   } else {
     constexpr std::array table{scalar_fold<T, Formula::add>, scalar_fold<T, Formula::mul>,
                                scalar_fold<T, Formula::maximum>, scalar_fold<T, Formula::minimum>};
-    return table[static_cast<int>(kind)];
+    return table.at(static_cast<size_t>(kind));
   }
 }
 
@@ -43,8 +48,8 @@ Tensor fold_chunks(Fold kind, const Tensor& x, Lines& lines) {
   const int64_t tile = std::min<int64_t>(inner, 1024);
   const int64_t tiles = ceil_div(inner, tile);
   Tensor result = empty({lines.outer * chunks * inner}, x.dtype());
-  const T* in = x.data<T>();
-  T* out = result.mutable_data<T>();
+  const T* in = static_cast<const T*>(x.raw_data());
+  T* out = static_cast<T*>(result.mutable_raw_data());
   parallel_for(lines.outer * chunks * tiles, chunk * tile, [&](int64_t begin, int64_t end) {
     int64_t column = begin % tiles * tile;
     int64_t row = begin / tiles % chunks * chunk;
@@ -64,11 +69,16 @@ Tensor fold_chunks(Fold kind, const Tensor& x, Lines& lines) {
   return result;
 }
 
-Tensor fold_lines(Fold kind, Tensor x, Lines lines) {
+/// Once a level has squared the elements, `kind` becomes a plain sum.
+Tensor fold_lines(Fold& kind, Tensor x, Lines lines) {
   const auto level = x.dtype() == float32   ? fold_chunks<float>
                      : x.dtype() == float64 ? fold_chunks<double>
+                     : x.dtype() == bool_   ? fold_chunks<uint8_t>
                                             : fold_chunks<int64_t>;
-  while (lines.length > 1) x = level(kind, x, lines);
+  while (lines.length > 1) {
+    x = level(kind, x, lines);
+    if (kind == Fold::sum_of_squares) kind = Fold::sum;
+  }
   return x;
 }
 
@@ -76,11 +86,17 @@ Tensor fold_lines(Fold kind, Tensor x, Lines lines) {
 
 Tensor fold(Fold kind, const Tensor& x, const Shape& axes) {
   const Unobserved unobserved;
-  const DType dtype = is_floating_point(x.dtype()) ? x.dtype() : int64;
+  const bool of_bools = x.dtype() == bool_ && (kind == Fold::max || kind == Fold::min);
+  const DType dtype = is_floating_point(x.dtype()) || of_bools ? x.dtype() : int64;
   const Shape order = memory_order(x.shape(), x.strides());
   Shape shape = x.shape();
   for (const int64_t axis : axes) shape[axis] = 1;
-  if (x.numel() == 0) return empty(shape, dtype).fill_(kind == Fold::prod ? 1 : 0);
+  if (x.numel() == 0) {
+    return empty(shape, dtype).fill_(kind == Fold::prod || (of_bools && kind == Fold::min));
+  }
+  if (kind == Fold::sum_of_squares && (dtype != float32 || shape == x.shape())) {
+    return fold(Fold::sum, compute(Formula::square, {x}, dtype), axes);
+  }
   if (shape == x.shape()) return x.dtype() == dtype ? x.clone() : x.to(dtype);
 
   // From the fastest axis on, axes that are neighbours in memory fold in one pass.

@@ -7,7 +7,8 @@
 
 namespace stepgrad {
 
-/// Folds `x` along `axes`, which stay with size 1, in the memory order of `x`. Integers give int64.
+/// Folds `x` along `axes`, which stay with size 1, in the memory order of `x`. Integers give int64,
+/// but the extremes of bools are bools.
 /// Long folds are trees of fixed shape: accurate, and the same on any number of threads.
 Tensor fold(Fold kind, const Tensor& x, const Shape& axes);
 

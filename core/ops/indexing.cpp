@@ -54,15 +54,16 @@ Tensor take_slices(const Tensor& x, const Shape& order, int axis, const Tensor& 
   const auto* in = static_cast<const char*>(x.raw_data());
   auto* out = static_cast<char*>(result.mutable_raw_data());
   parallel_for(lines.outer * count, lines.inner + 4, [&](int64_t begin, int64_t end) {
-    const char* slab = in + begin / count * lines.length * bytes;
-    for (int64_t item = begin, i = begin % count; item < end; ++item) {
-      const char* from = slab + positions[i] * bytes;
-      // A call to memmove would cost more than one float.
-      if (bytes == sizeof(float)) std::memcpy(out + item * bytes, from, sizeof(float));
-      if (bytes != sizeof(float)) std::copy_n(from, bytes, out + item * bytes);
-      if (++i < count) continue;
-      i = 0;
-      slab += lines.length * bytes;
+    for (int64_t slab = begin / count; slab * count < end; ++slab) {
+      const char* from = in + slab * lines.length * bytes;
+      char* to = out + slab * count * bytes;
+      const auto copy = [=](auto size) {
+        const int64_t last = std::min(count, end - slab * count);
+        for (int64_t i = std::max<int64_t>(begin - slab * count, 0); i < last; ++i)
+          std::memcpy(to + i * size, from + positions[i] * size, size);
+      };
+      // With a size that the compiler knows, one float takes no call.
+      bytes == sizeof(float) ? copy(std::integral_constant<int64_t, sizeof(float)>()) : copy(bytes);
     }
   });
   return result;
@@ -81,6 +82,11 @@ Tensor add_slices(const Tensor& grad, const Shape& shape, const Shape& order, in
     T* out = total.mutable_data<T>();
     parallel_for(lines.outer, count * lines.inner, [&](int64_t begin, int64_t end) {
       for (int64_t slab = begin; slab < end; ++slab) {
+        if (lines.inner == 1) {  // Starting a vector loop would cost more than one element.
+          for (int64_t i = 0; i < count; ++i)
+            out[slab * lines.length + positions[i]] += in[slab * count + i];
+          continue;
+        }
         for (int64_t i = 0; i < count; ++i) {
           const T* __restrict from = in + (slab * count + i) * lines.inner;
           T* __restrict to = out + (slab * lines.length + positions[i]) * lines.inner;

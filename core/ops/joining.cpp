@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <numeric>
 #include <stepgrad/core/autograd/op.hpp>
+#include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/ops/indexing.hpp>
 #include <stepgrad/core/ops/joining.hpp>
@@ -32,20 +34,37 @@ Tensor pad_constant(const Tensor& x, const Shape& amounts, Scalar value) {
   return result;
 }
 
-Tensor pad_from_itself(const Tensor& x, int axis, int64_t before, int64_t after, PadMode mode) {
+/// For each place along the padded axis, the place in `x` that it repeats.
+std::vector<int64_t> pad_sources(const Tensor& x, int axis, int64_t before, int64_t after,
+                                 PadMode mode) {
   const int64_t n = x.size(axis);
   const int64_t reach = mode == PadMode::reflect ? n - 1 : n;
   STEPGRAD_CHECK(n > 0 && (mode == PadMode::replicate || std::max(before, after) <= reach),
                  ValueError,
                  "pad: axis {} of shape {} is too short for {} padding of ({}, {}); pad less", axis,
                  to_string(x.shape()), pad_modes[static_cast<int>(mode)], before, after);
-  Tensor index = arange(-before, n + after);
-  auto* first = index.mutable_data<int64_t>();
-  std::transform(first, first + index.numel(), first, [=](int64_t i) {
+  std::vector<int64_t> sources(before + n + after);
+  std::iota(sources.begin(), sources.end(), -before);
+  std::transform(sources.begin(), sources.end(), sources.begin(), [=](int64_t i) {
+    if (i >= 0 && i < n) return i;
     if (mode == PadMode::replicate) return std::clamp<int64_t>(i, 0, n - 1);
     return mode == PadMode::circular ? (i + n) % n : reach - std::abs(reach - std::abs(i));
   });
-  return index_select(x, axis, index);
+  return sources;
+}
+
+/// One lookup, with the padded axes flattened into one.
+Tensor pad_from_itself(const Tensor& x, const Shape& amounts, PadMode mode) {
+  const int first = x.dim() - amounts.size() / 2;
+  Shape shape = x.shape();
+  Tensor index = zeros({1}, int64);
+  for (int axis = first; axis < x.dim(); ++axis) {
+    const int pair = 2 * (x.dim() - 1 - axis);
+    const auto sources = pad_sources(x, axis, amounts[pair], amounts[pair + 1], mode);
+    shape[axis] = std::ssize(sources);
+    index = index.reshape({index.numel(), 1}) * x.size(axis) + tensor(sources);
+  }
+  return index_select(x.flatten(first), first, index.flatten()).reshape(shape);
 }
 
 }  // namespace
@@ -144,12 +163,8 @@ Tensor pad(const Tensor& x, const Shape& amounts, std::string_view mode, Scalar 
     return op.finish(pad_constant(x, amounts, value),
                      [undo](const Tensor& grad) { return Gradients{pad_constant(grad, undo, 0)}; });
   }
-  Tensor result = amounts.empty() ? x.clone() : x;
-  for (int i = 0; i < amounts.size(); i += 2) {
-    result = pad_from_itself(result, x.dim() - 1 - i / 2, amounts[i], amounts[i + 1],
-                             static_cast<PadMode>(mode_index));
-  }
-  return op.finish(std::move(result));
+  return op.finish(amounts.empty() ? x.clone()
+                                   : pad_from_itself(x, amounts, static_cast<PadMode>(mode_index)));
 }
 
 Tensor roll(const Tensor& x, const Dims& shifts, const Dims& dims) {
@@ -160,13 +175,16 @@ Tensor roll(const Tensor& x, const Dims& shifts, const Dims& dims) {
   for (const int64_t dim : dims) axes.push_back(wrap_axis("roll", dim, x.dim()));
   Op op("roll", {x}, {{"shifts", Shape(shifts)}, {"dims", axes}});
   if (axes.empty()) return op.finish(roll(x.flatten(), shifts, 0).reshape(x.shape()));
-  Tensor result = x;
+  Tensor result = x.detach();
+  Dims back;
   for (int i = 0; i < axes.size(); ++i) {
     const int64_t length = std::max<int64_t>(x.size(axes[i]), 1);
     const int64_t cut = (length - shifts[i] % length) % length;
     result = cat({result.slice(axes[i], {cut}), result.slice(axes[i], {0, cut})}, axes[i]);
+    back.push_back(cut);
   }
-  return op.finish(std::move(result));
+  return op.finish(std::move(result),
+                   [=](const Tensor& grad) { return Gradients{roll(grad, back, axes)}; });
 }
 
 Tensor flip(const Tensor& x, const Dims& dims) {

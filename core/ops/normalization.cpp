@@ -4,6 +4,7 @@
 #include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/ops/elementwise.hpp>
+#include <stepgrad/core/ops/group_norm.hpp>
 #include <stepgrad/core/ops/normalization.hpp>
 #include <stepgrad/core/ops/reduction.hpp>
 #include <stepgrad/core/ops/unary.hpp>
@@ -107,12 +108,13 @@ Tensor normalize_groups(const char* name, const Tensor& x, int64_t groups, const
                  name, groups, channels, to_string(x.shape()));
   check_arguments(name, x, weight, bias, {channels}, eps);
   Op op(name, {x, weight, bias}, {{"eps", eps}, {"groups", groups}});
+  if (x.dtype() == float32 && x.numel() > 0)
+    return finish_group_norm(op, x, groups, weight, bias, eps);
   const Shape per_channel = per_channel_shape(channels, x.dim() - 2);
   const auto along_channels = [&](const Tensor& p) {
     return p.defined() ? p.reshape(per_channel) : p;
   };
   const Shape positions = memory_order(x.dim(), MemoryFormat::contiguous).slice(2, x.dim());
-  // By channel first, so that the passes over the whole tensor have long runs in any memory order.
   const auto average = [&](const Tensor& values) {
     const Tensor means = positions.empty() ? values : mean(values, positions, true);
     const Shape grouped{x.size(0), groups, channels / groups};

@@ -3,12 +3,11 @@
 #include <numbers>
 #include <stepgrad/core/autograd/op.hpp>
 #include <stepgrad/core/kernels/random.hpp>
-#include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/ops/elementwise.hpp>
+#include <stepgrad/core/ops/fold.hpp>
 #include <stepgrad/core/ops/in_place.hpp>
 #include <stepgrad/core/ops/random.hpp>
-#include <stepgrad/core/ops/reduction.hpp>
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/support/parallel.hpp>
@@ -83,8 +82,11 @@ const Tensor& overwrite(const char* name, Distribution distribution, const Tenso
       offset, scale);
   check_writable(name, x);
   const Unobserved unobserved;
-  return x.copy_(sample(name, distribution, empty(x.shape(), x.dtype()), generator) * scale +
-                 offset);
+  const Tensor units = sample(name, distribution, empty(x.shape(), x.dtype()), generator);
+  compute_into(x, Formula::mul_add,
+               {units, scalar_tensor(scale, x.dtype()), scalar_tensor(offset, x.dtype())},
+               x.dtype());
+  return x;
 }
 
 }  // namespace
@@ -158,12 +160,17 @@ Tensor randperm(int64_t n, Generator& generator) {
 Tensor bernoulli(const Tensor& probabilities, Generator& generator) {
   require_floating("bernoulli", probabilities);
   Op op("bernoulli", {probabilities});
-  STEPGRAD_CHECK(probabilities.numel() == 0 ||
-                     (amin(probabilities).item() >= 0 && amax(probabilities).item() <= 1),
+  const auto extreme = [&](Fold kind) {
+    return fold(kind, probabilities, memory_order(probabilities.dim(), MemoryFormat::contiguous))
+        .item();
+  };
+  STEPGRAD_CHECK(probabilities.numel() == 0 || (extreme(Fold::min) >= 0 && extreme(Fold::max) <= 1),
                  ValueError,
                  "bernoulli: got values from {} to {}, expected probabilities in [0, 1]",
-                 amin(probabilities).item(), amax(probabilities).item());
-  return op.finish(compute(Formula::lt, {rand_like(probabilities, generator), probabilities}));
+                 extreme(Fold::min), extreme(Fold::max));
+  Tensor drawn = sample("bernoulli", Distribution::uniform, empty_like(probabilities), generator);
+  compute_into(drawn, Formula::lt, {drawn, probabilities}, drawn.dtype());
+  return op.finish(std::move(drawn));
 }
 
 const Tensor& uniform_(const Tensor& x, double low, double high, Generator& generator) {

@@ -3,6 +3,7 @@
 #include <stepgrad/core/autograd/op.hpp>
 #include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/ops/comparison.hpp>
+#include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/ops/elementwise.hpp>
 #include <stepgrad/core/ops/fold.hpp>
 #include <stepgrad/core/ops/reduction.hpp>
@@ -108,7 +109,7 @@ Tensor deviation(const char* name, bool root, const Tensor& x, const Dims& dims,
   return reduce(
       r, x, {{"correction", options.correction}},
       [&] {
-        const Tensor variance = fold(Fold::sum, square(centered(x)), r.axes) / freedom;
+        const Tensor variance = fold(Fold::sum_of_squares, centered(x), r.axes) / freedom;
         return root ? sqrt(variance) : variance;
       },
       [=](const Tensor& x, const Tensor& y) {
@@ -153,10 +154,10 @@ Tensor prod(const Tensor& x, const Dims& dims, bool keepdim) {
       r, x, {}, [&] { return fold(Fold::prod, x, r.axes); },
       [axes = r.axes](const Tensor& x, const Tensor& /*y*/) {
         // The product of the other elements, without dividing by zero.
-        const Tensor is_zero = x == 0;
-        const Tensor nonzero = where(is_zero, 1, x);
-        const Tensor other_zeros = fold(Fold::sum, is_zero, axes) - is_zero;
-        return where(other_zeros > 0, 0, fold(Fold::prod, nonzero, axes) / nonzero);
+        const Tensor is_zero = compute(Formula::eq, {x, scalar_tensor(0)});
+        const Tensor nonzero = x + is_zero;
+        const Tensor others = fold(Fold::prod, nonzero, axes) / nonzero;
+        return where(fold(Fold::sum, is_zero, axes) > is_zero, 0, others);
       });
 }
 
@@ -170,13 +171,13 @@ Tensor amin(const Tensor& x, const Dims& dims, bool keepdim) {
 Tensor any(const Tensor& x, const Dims& dims, bool keepdim) {
   const Reduction r("any", x, dims, keepdim);
   Op op("any", {x}, r.attributes());
-  return op.finish(r.shaped(fold(Fold::sum, x.to(bool_).to(float32), r.axes).to(bool_)));
+  return op.finish(r.shaped(fold(Fold::max, x.to(bool_), r.axes)));
 }
 
 Tensor all(const Tensor& x, const Dims& dims, bool keepdim) {
   const Reduction r("all", x, dims, keepdim);
   Op op("all", {x}, r.attributes());
-  return op.finish(r.shaped(fold(Fold::prod, x.to(bool_).to(float32), r.axes).to(bool_)));
+  return op.finish(r.shaped(fold(Fold::min, x.to(bool_), r.axes)));
 }
 
 Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
@@ -201,7 +202,8 @@ Tensor norm(const Tensor& x, double p, const Dims& dims, bool keepdim) {
       [&] {
         if (std::isinf(p)) return fold(p > 0 ? Fold::max : Fold::min, abs(x), r.axes);
         if (p == 0) return fold(Fold::sum, x != 0, r.axes).to(x.dtype());
-        return pow(fold(Fold::sum, p == 2 ? square(x) : pow(abs(x), p), r.axes), 1 / p);
+        if (p == 2) return sqrt(fold(Fold::sum_of_squares, x, r.axes));
+        return pow(fold(Fold::sum, pow(abs(x), p), r.axes), 1 / p);
       },
       [p, axes = r.axes](const Tensor& x, const Tensor& y) {
         if (std::isinf(p)) return sign(x) * share_of_extreme(abs(x), y, axes);

@@ -4,6 +4,7 @@
 #include <stepgrad/core/ops/fold.hpp>
 #include <stepgrad/core/ops/indexing.hpp>
 #include <stepgrad/core/ops/sorting.hpp>
+#include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/support/parallel.hpp>
 #include <stepgrad/core/tensor/copy.hpp>
@@ -78,6 +79,28 @@ Tensor rank(const Tensor& x, int axis, const Ranking& ranking) {
   return indices;
 }
 
+/// The same for the first place alone, in float32: finds each line's extreme, and then where it is.
+Tensor locate_extremes(const Tensor& x, int axis, Fold kind) {
+  constexpr int64_t tile = ReduceKernels::find_width;
+  const Tensor dense = densified(x);
+  const Lines lines = lines_along(dense, axis);
+  const Tensor extremes = fold(kind, dense, {axis});
+  Tensor indices = empty_like(extremes, int64);
+  const auto *in = dense.data<float>(), *wanted = extremes.data<float>();
+  auto* out = indices.mutable_data<int64_t>();
+  const auto find = kernels<ReduceKernels>().find;
+  const int64_t tiles = ceil_div(lines.inner, tile);
+  const int64_t cost = lines.length * std::min(tile, lines.inner);
+  parallel_for(lines.outer * tiles, cost, [&](int64_t begin, int64_t end) {
+    for (int64_t item = begin; item < end; ++item) {
+      const int64_t slab = item / tiles * lines.inner, column = item % tiles * tile;
+      find(out + slab + column, wanted + slab + column, in + slab * lines.length + column,
+           lines.length, lines.inner, std::min(tile, lines.inner - column));
+    }
+  });
+  return indices;
+}
+
 /// A tensor with no axes counts as a vector of one element.
 int axis_of(const char* op, const Tensor& x, int64_t dim) {
   return wrap_axis(op, dim, std::max(x.dim(), 1));
@@ -98,7 +121,10 @@ Tensor arg_extreme(const char* name, const Tensor& x, std::optional<int64_t> dim
   STEPGRAD_CHECK(length_of(source, axis) > 0, ValueError,
                  "{}: shape {} has no elements to choose from; test numel() first", name,
                  to_string(x.shape()));
-  const Tensor index = rank(source, axis, {1, largest, largest});
+  const bool quick =
+      x.dtype() == float32 && x.numel() > 1 && source.size(axis) <= ReduceKernels::find_rows;
+  const Tensor index = quick ? locate_extremes(source, axis, largest ? Fold::max : Fold::min)
+                             : rank(source, axis, {1, largest, largest});
   if (!keepdim) return op.finish(index.squeeze(axis));
   return op.finish(dim ? index : index.reshape(Shape::filled(x.dim(), 1)));
 }

@@ -1,7 +1,6 @@
 #include <numbers>
 #include <stepgrad/core/autograd/op.hpp>
 #include <stepgrad/core/ops/arithmetic.hpp>
-#include <stepgrad/core/ops/comparison.hpp>
 #include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/ops/elementwise.hpp>
 #include <stepgrad/core/ops/unary.hpp>
@@ -120,12 +119,13 @@ Tensor leaky_relu(In x, double negative_slope) {
 Tensor softplus(In x, double beta, double threshold) {
   STEPGRAD_CHECK(beta != 0, ValueError, "softplus: got beta = 0, expected any other number");
   Op op("softplus", {x}, {{"beta", beta}, {"threshold", threshold}});
-  const Operands operands{x, scalar_tensor(beta, float64), scalar_tensor(threshold, float64)};
-  return op.finish(compute(Formula::softplus, operands, real_type(x.dtype())),
-                   [=, x = Saved(x)](In grad) {
-                     const Tensor scaled = *x * beta;
-                     return Gradients{where(scaled > threshold, 1, sigmoid(scaled)) * grad};
-                   });
+  const auto apply = [beta = scalar_tensor(beta, float64),
+                      threshold = scalar_tensor(threshold, float64)](Formula formula, In x) {
+    return compute(formula, {x, beta, threshold}, real_type(x.dtype()));
+  };
+  return op.finish(apply(Formula::softplus, x), [apply, x = Saved(x)](In grad) {
+    return Gradients{apply(Formula::softplus_slope, *x) *= grad};
+  });
 }
 
 }  // namespace stepgrad

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <stepgrad/core/kernels/convert.hpp>
 #include <stepgrad/core/tensor/dtype.hpp>
 
 namespace stepgrad {
 
-/// Copies `length` elements, converting each. Steps are in elements, and `from_step` may be 0.
-using Converter = void (*)(void* to, int64_t to_step, const void* from, int64_t from_step,
-                           int64_t length);
 Converter converter(DType to, DType from);
+
+/// Runs `convert`, down the columns if the rows are only a few elements long.
+void transfer(Converter convert, Transfer job);
 
 }  // namespace stepgrad

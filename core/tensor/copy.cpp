@@ -20,9 +20,11 @@ void copy_strided(const Tensor& destination, const void* source, DType dtype,
   const int64_t from_size = element_size(dtype);
   const auto* from = static_cast<const char*>(source);
   auto* to = static_cast<char*>(destination.mutable_raw_data());
-  for_each_run(destination.shape(), {destination.strides(), strides}, 2, [&](const Run& run) {
-    convert(to + run.offset[0] * to_size, run.step[0], from + run.offset[1] * from_size,
-            run.step[1], run.length);
+  for_each_sheet(destination.shape(), {destination.strides(), strides}, 2, [&](const Sheet& sheet) {
+    const Run& run = sheet.run;
+    transfer(convert, {to + run.offset[0] * to_size, run.step[0], sheet.row_step[0],
+                       from + run.offset[1] * from_size, run.step[1], sheet.row_step[1], run.length,
+                       sheet.rows});
   });
 }
 

@@ -1,9 +1,11 @@
 #include <numeric>
 #include <stepgrad/core/autograd/op.hpp>
 #include <stepgrad/core/ops/arithmetic.hpp>
-#include <stepgrad/core/ops/comparison.hpp>
 #include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/ops/elementwise.hpp>
+#include <stepgrad/core/ops/fold.hpp>
+#include <stepgrad/core/ops/indexing.hpp>
+#include <stepgrad/core/ops/rectifiers.hpp>
 #include <stepgrad/core/ops/reduction.hpp>
 #include <stepgrad/core/ops/softmax.hpp>
 #include <stepgrad/core/ops/unary.hpp>
@@ -71,14 +73,57 @@ Tensor probability_loss(const Tensor& logits, const Tensor& target,
   return reduce_loss(-sum(q * log_softmax(logits, axis), axis), options.reduction);
 }
 
+template <class T>
+std::vector<T> class_weights(const ClassLossOptions& options, int64_t classes) {
+  return options.weight.defined() ? options.weight.to_vector<T>() : std::vector<T>(classes, 1);
+}
+
+/// What the sum of the losses is divided by, when the labels' weights come to `counted`.
+double loss_divisor(Reduction reduction, const Tensor& scores, double counted) {
+  if (reduction == Reduction::batchmean && scores.dim() > 1) return double(scores.size(0));
+  return reduction == Reduction::mean ? counted : 1;
+}
+
+/// The reduced `nll_loss` of contiguous scores without smoothing. It reads one for each label.
+template <class T>
+Tensor picked_loss(Op& op, const Tensor& x, std::vector<int64_t> labels,
+                   const ClassLossOptions& options) {
+  const int axis = class_axis(x);
+  const Lines lines = lines_along(x.shape(), memory_order(x.dim(), MemoryFormat::contiguous), axis);
+  auto for_each_label = [lines, labels = std::move(labels), ignored = options.ignore_index,
+                         weights = class_weights<T>(options, lines.length)](auto body) {
+    for (int64_t slab = 0; slab < lines.outer; ++slab) {
+      for (int64_t i = 0; i < lines.inner; ++i) {
+        const int64_t label = labels[slab * lines.inner + i];
+        if (label != ignored) body((slab * lines.length + label) * lines.inner + i, weights[label]);
+      }
+    }
+  };
+  double total = 0, counted = 0;
+  for_each_label([&, in = x.data<T>()](int64_t place, T weight) {
+    total -= weight * in[place];
+    counted += weight;
+  });
+  const double divisor = loss_divisor(options.reduction, x, counted);
+  return op.finish(
+      scalar_tensor(total / divisor, x.dtype()),
+      [for_each_label = std::move(for_each_label), divisor, shape = x.shape()](const Tensor& grad) {
+        const Tensor slopes = zeros(shape, grad.dtype());
+        const T share = divisor == 0 ? 0 : T(-grad.item() / divisor);
+        for_each_label([share, out = slopes.mutable_data<T>()](int64_t place, T weight) {
+          out[place] = weight * share;
+        });
+        return Gradients{slopes};
+      });
+}
+
 /// One pass gives each label's loss and its gradient, so backward only has to scale.
 template <class T>
 Tensor label_loss(Op& op, bool softmax, const Tensor& scores, const Shape& label_shape,
                   const std::vector<int64_t>& labels, const ClassLossOptions& options) {
   const int axis = class_axis(scores);
   const int64_t classes = scores.size(axis);
-  const std::vector<T> weights =
-      options.weight.defined() ? options.weight.to_vector<T>() : std::vector<T>(classes, 1);
+  const std::vector<T> weights = class_weights<T>(options, classes);
   Shape classes_last = memory_order(scores.dim(), MemoryFormat::contiguous);
   classes_last.erase(axis);
   classes_last.push_back(axis);
@@ -111,8 +156,7 @@ Tensor label_loss(Op& op, bool softmax, const Tensor& scores, const Shape& label
     total += job.losses[i];
     if (labels[i] != options.ignore_index) counted += weights[labels[i]];
   }
-  double divisor = options.reduction == Reduction::mean ? counted : 1;
-  if (options.reduction == Reduction::batchmean && axis == 1) divisor = double(scores.size(0));
+  const double divisor = loss_divisor(options.reduction, scores, counted);
   return op.finish(scalar_tensor(total / divisor, scores.dtype()),
                    [slopes, divisor](const Tensor& grad) {
                      return Gradients{slopes * (divisor == 0 ? 0 : grad.item() / divisor)};
@@ -130,8 +174,11 @@ Tensor class_loss(const char* name, bool softmax, const Tensor& scores, const Te
                  "{}: got label_smoothing {}, expected 0 to 1", name, options.label_smoothing);
   if (softmax && is_floating_point(target.dtype()) && target.shape() == scores.shape())
     return op.finish(probability_loss(scores, target, options));
-  const std::vector<int64_t> labels = checked_labels(name, scores, target, options.ignore_index);
+  std::vector<int64_t> labels = checked_labels(name, scores, target, options.ignore_index);
   return visit_floating(scores.dtype(), [&]<class T>() {
+    if (!softmax && options.label_smoothing == 0 && options.reduction != Reduction::none &&
+        scores.is_contiguous())
+      return picked_loss<T>(op, scores, std::move(labels), options);
     return label_loss<T>(op, softmax, scores, target.shape(), labels, options);
   });
 }
@@ -159,13 +206,16 @@ Tensor multi_margin_loss(const Tensor& scores, const Tensor& target,
   STEPGRAD_CHECK(options.p == 1 || options.p == 2, ValueError, "{}: got p = {}, expected 1 or 2",
                  name, options.p);
   const int axis = class_axis(scores);
-  const Tensor is_label = target.unsqueeze(axis) == along_classes(arange(classes), scores);
-  const auto at_label = [&](const Tensor& x) { return sum(where(is_label, x, 0), axis, true); };
-  const Tensor shortfall = options.margin - at_label(scores) + scores;
-  Tensor hinges = where(logical_or(is_label, shortfall <= 0), 0, shortfall);
+  const Tensor labels = target.unsqueeze(axis);
+  Tensor hinges = relu(scores - (gather(scores, axis, labels) - options.margin));
   if (options.p == 2) hinges = square(hinges);
-  if (options.weight.defined()) hinges = hinges * at_label(along_classes(options.weight, scores));
-  return op.finish(reduce_loss(mean(hinges, axis), options.reduction));
+  Tensor terms = (sum(hinges, axis, true) - gather(hinges, axis, labels)) / classes;
+  if (options.weight.defined()) {
+    terms =
+        terms * gather(along_classes(options.weight, scores).expand(scores.shape()), axis, labels);
+  }
+  return op.finish(reduce_loss(options.reduction == Reduction::none ? terms.squeeze(axis) : terms,
+                               options.reduction));
 }
 
 }  // namespace stepgrad::nn

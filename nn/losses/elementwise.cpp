@@ -46,11 +46,25 @@ Tensor binary_cross_entropy_terms(const Tensor& input, const Tensor& target) {
     require_all(logical_and(values >= 0, values <= 1), "binary_cross_entropy", values,
                 "probabilities in [0, 1]; for logits use binary_cross_entropy_with_logits");
   }
-  const Tensor log_yes = clamp(log(x), -100), log_no = clamp(log1p(-x), -100);
   // The gradient is that of the unclamped loss, so that a saturated mistake is still corrected.
-  return op.finish((y - 1) * log_no - y * log_yes,
-                   [x = Saved(x), y = Saved(y), odds = log_no - log_yes](const Tensor& grad) {
-                     return Gradients{grad * (*x - *y) / clamp(*x * (1 - *x), 1e-12), grad * odds};
+  return op.finish(compute(Formula::bce, {x, y}, result_type({x, y})),
+                   [x = Saved(x), y = Saved(y), dy = op.needs_grad(1)](const Tensor& grad) {
+                     return Gradients{
+                         compute(Formula::bce_grad, {*x, *y, grad}, grad.dtype()),
+                         dy ? grad * (clamp(log1p(-*x), -100) - clamp(log(*x), -100)) : Tensor()};
+                   });
+}
+
+/// yes * softplus(-x) + (1 - y) * softplus(x).
+Tensor logit_terms(const Tensor& x, const Tensor& y, const Tensor& yes) {
+  Op op("binary_cross_entropy_with_logits", {x, y, yes});
+  return op.finish(compute(Formula::logit_bce, {x, y, yes}, result_type({x, y, yes})),
+                   [x = Saved(x), y = Saved(y), yes = Saved(yes), dy = op.needs_grad(1),
+                    dyes = op.needs_grad(2)](const Tensor& grad) {
+                     return Gradients{
+                         compute(Formula::logit_bce_slope, {*x, *y, *yes}, grad.dtype()) *= grad,
+                         dy ? -softplus(*x, 1, 40) * grad : Tensor(),
+                         dyes ? softplus(-*x, 1, 40) * grad : Tensor()};
                    });
 }
 
@@ -86,8 +100,7 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
   return loss("binary_cross_entropy_with_logits",
               {logits, target, options.weight, options.pos_weight}, options.reduction, {},
               [&](const Tensor& x, const Tensor& y) {
-                const Tensor yes = options.pos_weight.defined() ? y * options.pos_weight : y;
-                return yes * softplus(-x, 1, 40) + (1 - y) * softplus(x, 1, 40);
+                return logit_terms(x, y, options.pos_weight.defined() ? y * options.pos_weight : y);
               });
 }
 

@@ -2,6 +2,7 @@
 #include <stepgrad/core/autograd/interceptor.hpp>
 #include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/ops/creation.hpp>
+#include <stepgrad/core/ops/elementwise.hpp>
 #include <stepgrad/core/ops/reduction.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/nn/optim/clip.hpp>
@@ -50,8 +51,11 @@ void clip_grad_value_(const Trainables& parameters, double clip_value) {
   STEPGRAD_CHECK(clip_value >= 0, ValueError, "clip_grad_value_: got {}, expected 0 or more",
                  clip_value);
   const Unobserved unobserved;
-  for (const Tensor& parameter : with_gradients(parameters))
-    parameter.set_grad(clamp(parameter.grad(), -clip_value, clip_value));
+  const Tensor low = scalar_tensor(-clip_value, float64), high = scalar_tensor(clip_value, float64);
+  for (const Tensor& parameter : with_gradients(parameters)) {
+    const Tensor grad = parameter.grad();
+    compute_into(grad, Formula::clamp, {grad, low, high}, grad.dtype());
+  }
 }
 
 }  // namespace stepgrad::nn

@@ -1,0 +1,118 @@
+// The vectorized float32 and bool paths of the general ops, at every length around a vector's.
+#include <cmath>
+#include <stepgrad/core.hpp>
+
+#include "support/testing.hpp"
+
+using namespace stepgrad;
+using namespace stepgrad::testing;
+
+namespace {
+
+/// In float64 the ops take their definitions, which the fixtures compare with PyTorch.
+void check_against_float64(const std::vector<Tensor>& inputs,
+                           FunctionRef<Tensor(const std::vector<Tensor>&)> function) {
+  const auto values_and_gradients = [&](DType dtype) {
+    std::vector<Tensor> x;
+    x.reserve(inputs.size());
+    for (const Tensor& input : inputs) x.push_back(input.to(dtype).detach().requires_grad_());
+    const Tensor y = function(x);
+    y.backward(sin(arange(y.numel())).to(dtype).reshape(y.shape()));
+    std::vector<Tensor> results{y.detach().flatten()};
+    for (const Tensor& input : x) results.push_back(input.grad().flatten());
+    return cat(results).to(float64);
+  };
+  const Tensor expected = values_and_gradients(float64);
+  on_every_isa([&] { check_close(values_and_gradients(float32), expected, 2e-4, 2e-4); });
+}
+
+}  // namespace
+
+TEST_CASE("strided, reversed and repeated rows are copied and converted at every length") {
+  on_every_isa([] {
+    for (int64_t n = 1; n < 36; ++n) {
+      const Tensor whole = (arange(3 * (2 * n - 1)) - 4).reshape({3, -1});
+      const Tensor floats = whole.to(float32);
+      for (const int64_t step : {1, 2, 3}) {
+        const Tensor part = floats.slice(1, {.step = step}),
+                     wanted = whole.slice(1, {.step = step});
+        check_equal(part.clone().to(int64), wanted);
+        check_equal(part.to(bool_), wanted != 0);
+        check_equal(wanted.to(uint8).to(float32).to(int64), wanted.to(uint8).to(int64));
+      }
+      check_equal(flip(floats, 1).to(int64), flip(whole, 1));
+      check_equal(floats.narrow(1, 0, 1).expand({3, n}).clone().to(int64),
+                  whole.narrow(1, 0, 1).expand({3, n}));
+    }
+  });
+}
+
+TEST_CASE("argmax and argmin find the first extreme, or the first NaN") {
+  on_every_isa([] {
+    for (const int64_t n : {1, 3, 8, 17, 70, 300}) {
+      const Tensor ties = round(randn({n, 5, n}) * 2);
+      for (const Tensor& x : {ties, where(rand_like(ties) < 0.02, NAN, ties).transpose(0, 1)}) {
+        for (const int64_t axis : {0, 1, 2}) {
+          check_equal(argmax(x, axis), argmax(x.to(float64), axis));
+          check_equal(argmin(x, axis), argmin(x.to(float64), axis));
+        }
+        check_equal(argmax(x), argmax(x.to(float64)));
+      }
+    }
+  });
+}
+
+TEST_CASE("group norm matches its definition in every layout, and with a large mean") {
+  for (const Shape& shape : {Shape{3, 6}, {2, 3, 5, 7}, {1, 51, 19, 17}, {2, 6, 9001}}) {
+    const Tensor values = randn(shape) + 30;
+    for (const Tensor& x : {values, values.transpose(1, -1).contiguous().transpose(1, -1),
+                            values.transpose(0, 1).contiguous().transpose(0, 1)}) {
+      check_against_float64({x, randn({shape[1]}), randn({shape[1]})}, [](const auto& in) {
+        return group_norm(in[0], in[0].dim() == 2 ? 1 : 3, in[1] / 50, in[2] / 50);
+      });
+    }
+  }
+}
+
+TEST_CASE("running sums, norms and triangles match float64 along every axis") {
+  const Tensor x = randn({3, 19, 300});
+  for (const int64_t axis : {0, 1, 2}) {
+    check_against_float64({x}, [&](const auto& in) { return cumsum(in[0], axis); });
+    check_against_float64({x}, [&](const auto& in) { return norm(in[0], 2, axis); });
+  }
+  check_against_float64({x}, [](const auto& in) { return norm(in[0], 2, {0, 2}); });
+  check_against_float64({x.transpose(1, 2)}, [](const auto& in) { return triu(in[0], -7); });
+}
+
+TEST_CASE("a float32 power is the float64 one, rounded") {
+  const Tensor special = tensor(
+      {0.0, -0.0, 1.0, -1.0, -2.0, 2.0, 3.0, 1e-40, 1e30, -1e30, HUGE_VAL, -HUGE_VAL, double{NAN}});
+  const Tensor base = cat({special, exp(randn({50}) * 5)}).unsqueeze(1);
+  const Tensor exponent = cat({special, randn({50}) * 5});
+  const Tensor expected = pow(base.to(float64), exponent.to(float64)).to(float32);
+  on_every_isa([&] { check_close(pow(base, exponent), expected, 1.2e-7, 1e-44); });
+}
+
+TEST_CASE("padding from the tensor itself may crop as well") {
+  const Tensor x = arange(5.0).requires_grad_();
+  check_equal(pad(x, {-1, 2}, "reflect"), tensor({1.0, 2.0, 3.0, 4.0, 3.0, 2.0}));
+  check_equal(pad(x, {2, -2}, "circular"), tensor({3.0, 4.0, 0.0, 1.0, 2.0}));
+  const Tensor y = pad(x, {3, -4}, "replicate");
+  y.sum().backward();
+  check_equal(y, zeros({4}));
+  check_equal(x.grad(), tensor({4.0, 0.0, 0.0, 0.0, 0.0}));
+}
+
+TEST_CASE("logic on bools agrees with arithmetic, across memory orders") {
+  const Tensor a = rand({70, 90}) < 0.5, b = (rand({90, 70}) < 0.5).t();
+  const Tensor count = a.to(int64) + b.to(int64);
+  check_equal(logical_and(a, b), count == 2);
+  check_equal(logical_or(a, b), count > 0);
+  check_equal(logical_xor(a, b), count == 1);
+  check_equal(a == b, count != 1);
+  const Tensor rare = rand({70, 90}) < 0.01;
+  for (const int64_t axis : {0, 1}) {
+    check_equal(any(rare, axis), sum(rare, axis) > 0);
+    check_equal(all(logical_not(rare), axis), sum(rare, axis) == 0);
+  }
+}
