@@ -19,8 +19,8 @@ CORTEX_M_PACKAGES := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
 
 .NOTPARALLEL:
 .PHONY: course course-pages
-.PHONY: all help configure demo test bench lint lint-format lint-layers lint-python lint-tidy \
-  format check-peers check-all clean
+.PHONY: all help configure demo test bench bench-page lint lint-format lint-layers lint-python \
+  lint-tidy format check-peers check-all clean
 
 all: configure ## Build the library, the programs and the tests
 	$(CMAKE_BUILD)
@@ -46,8 +46,11 @@ test: all ## Run the test suite
 	ctest --preset $(PRESET)
 
 bench: configure $(PEERS_VENV) ## Time stepgrad beside its peers; ARGS=--help shows the options
-	$(CMAKE_BUILD) --target stepgrad-bench
-	$(PEERS_PYTHON) bench/compare.py --program $(BUILD)/bin/stepgrad-bench $(ARGS)
+	$(CMAKE_BUILD) --target stepgrad-bench stepgrad-sweep
+	$(PEERS_PYTHON) bench/compare.py --bin $(BUILD)/bin $(ARGS)
+
+bench-page: $(PEERS_VENV) ## Put the results of make bench into docs/performance.md
+	$(PEERS_PYTHON) bench/page.py
 
 lint: lint-format lint-layers lint-python lint-tidy ## Run every formatter's and linter's check
 

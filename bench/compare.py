@@ -1,110 +1,92 @@
-"""Times stepgrad and its peers in turn, and prints the medians and their ratios.
+"""Measures stepgrad and its peers in turn, prints tables, and merges the results into a file.
 
-Run it with a Python that has the peers. `speed-up` is over the fastest of them.
+Run it with a Python that has the peers. With no section named, it runs them all.
 """
 
 import argparse
 import json
-import statistics
 import subprocess
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
-from peer import INFERENCE_ENGINES, MODES, TRAINING_ENGINES
+from sections import ENGINES, MODES, SECTIONS, WORKLOADS, Sides, machine
+from sweep_run import sweep
+from tables import markdown
+from workers import HERE, Json
 
-HERE = Path(__file__).resolve().parent
-INFERENCE_WORKLOADS = ["mlp", "cnn", "resnet8", "dscnn"]
-WORKLOADS = ["spiral", *INFERENCE_WORKLOADS, "gpt"]
-THREADS_BY_BATCH = {1: 1, 256: 2}
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    arguments: list[str]  # The same for stepgrad-bench and peer.py.
-    unit: str
-    engines: list[str]
+RESULTS = HERE / "results.json"
 
 
-def training_cases(args: argparse.Namespace, workload: str) -> Iterator[Case]:
-    for mode in args.mode:
-        engines = ["eager"] if args.no_compile else args.engine
-        if mode == "float":  # With no quantizers, `formulas` is `compile`.
-            engines = list(dict.fromkeys(e.replace("formulas", "compile") for e in engines))
-        arguments = ["train", workload, "--mode", mode, "--threads", str(args.threads)]
-        yield Case(f"train {workload} {mode}", arguments, "ms", engines)
-
-
-def inference_cases(args: argparse.Namespace, workload: str) -> Iterator[Case]:
-    for batch in args.batch if workload in INFERENCE_WORKLOADS else []:
-        threads = THREADS_BY_BATCH[batch]
-        arguments = ["infer", workload, "--batch", str(batch), "--threads", str(threads)]
-        yield Case(f"infer {workload} batch {batch}", arguments, "us", INFERENCE_ENGINES)
-
-
-def measure(command: list[str], unit: str) -> float:
-    result = subprocess.run(command, capture_output=True, text=True)
-    if result.returncode != 0:
-        sys.exit(f"{' '.join(command)} failed:\n{result.stderr}")
-    return float(json.loads(result.stdout.splitlines()[-1])[unit])
-
-
-def compare(case: Case, args: argparse.Namespace) -> str:
-    job = [*case.arguments, "--seconds", str(args.seconds)]
-    commands = {"stepgrad": [str(args.program), *job, "--json"]}
-    for engine in case.engines:
-        commands[engine] = [sys.executable, str(HERE / "peer.py"), *job, "--engine", engine]
-    rounds = [
-        {name: measure(command, case.unit) for name, command in commands.items()}
-        for _ in range(args.rounds)
-    ]
-    peers = {name: statistics.median(times[name] for times in rounds) for name in commands}
-    ours = peers.pop("stepgrad")
-    speed_up = min(peers.values()) / ours
-    if args.json:
-        times = {"stepgrad": ours, "peers": peers, "speed_up": speed_up}
-        return json.dumps({"case": case.name, "unit": case.unit} | times)
-    details = ", ".join(f"{name} {time:.5g} ({time / ours:.2f}x)" for name, time in peers.items())
-    return f"{case.name:24} {ours:9.5g} {case.unit} {speed_up:8.2f}x   {details}"
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"got {text}, expected 1 or more")
+    return int(text)
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, choices in {
-        "--kind": ["train", "infer"],
-        "--workload": WORKLOADS,
-        "--mode": MODES,
-        "--engine": TRAINING_ENGINES,
-    }.items():
+    sections = parser.add_argument_group("sections")
+    helps = {name: section.__doc__ for name, section in SECTIONS.items()}
+    for name, text in (helps | {"sweep": "every op and layer, beside PyTorch"}).items():
+        sections.add_argument(f"--{name}", action="store_true", help=text)
+    for name, choices in {"--workload": WORKLOADS, "--mode": MODES, "--engine": ENGINES}.items():
         parser.add_argument(name, nargs="+", choices=choices, default=choices)
-    batches = list(THREADS_BY_BATCH)
-    parser.add_argument("--batch", nargs="+", type=int, choices=batches, default=batches)
-    parser.add_argument("--no-compile", action="store_true", help="train in eager PyTorch only")
-    parser.add_argument("--threads", type=int, default=2, help="for training")
-    parser.add_argument("--seconds", type=float, default=2, help="of each measurement")
-    parser.add_argument("--rounds", type=int, default=3, help="measurements of each side")
-    parser.add_argument("--program", type=Path, default=HERE.parent / "build/bin/stepgrad-bench")
-    parser.add_argument("--json", action="store_true", help="print one object a line")
+    parser.add_argument("--threads", type=positive, default=2)
+    parser.add_argument("--seconds", type=float, default=0.5, help="of each measurement")
+    parser.add_argument("--rounds", type=positive, default=3, help="measurements of each side")
+    parser.add_argument("--steps", type=positive, default=10_000, help="for --steady")
+    parser.add_argument("--seed", type=int, default=0, help="of the sweep's shapes")
+    parser.add_argument("--filter", default="", help="a pattern for part of the sweep; not saved")
+    parser.add_argument("--bin", type=Path, default=HERE.parent / "build/bin", help="our programs")
+    parser.add_argument("--results", type=Path, default=RESULTS)
     args = parser.parse_args()
-    if not args.program.is_file():
-        parser.error(f"{args.program} does not exist; `make bench` builds it")
-    if args.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    args.sections = [name for name in [*SECTIONS, "sweep"] if getattr(args, name)]
+    args.sections = args.sections or (["sweep"] if args.filter else [*SECTIONS, "sweep"])
+    for program in ["stepgrad-bench", *["stepgrad-sweep"] * ("sweep" in args.sections)]:
+        if not (args.bin / program).is_file():
+            parser.error(f"{args.bin / program} does not exist; `make bench` builds it")
     return args
+
+
+def earlier_results(path: Path, found: Json) -> Json:
+    """Figures from two machines must not end up in one table."""
+    results: Json = json.loads(path.read_text()) if path.exists() else {"machine": found}
+    if all(results["machine"][key] == found[key] for key in ("processor", "isa", "threads")):
+        return results
+    print(f"{path} is from another machine, and will be replaced", file=sys.stderr)
+    return {}
+
+
+def save(path: Path, results: Json) -> None:
+    rounded = json.loads(json.dumps(results), parse_float=lambda text: float(f"{float(text):.4g}"))
+    path.write_text(json.dumps(rounded, indent=1) + "\n")
 
 
 def main() -> None:
     args = parse_arguments()
-    cases = {"train": training_cases, "infer": inference_cases}
-    if not args.json:
-        print(f"{'':24} {'stepgrad':>12} {'speed-up':>9}   peers, in the same unit", flush=True)
-    for kind in args.kind:
-        for workload in args.workload:
-            for case in cases[kind](args, workload):
-                print(compare(case, args), flush=True)
+    fresh: Json = {"machine": machine(Sides(args))}
+    results = earlier_results(args.results, fresh["machine"])
+    # Only these two report a share of the peak, and they need a quiet machine as it does.
+    if not results or {"train", "infer"} & set(args.sections):
+        results |= fresh
+    print(markdown("machine", fresh), flush=True)
+    for name in args.sections:
+        print(f"\n{name}", flush=True)
+        if name == "sweep":
+            fresh[name] = sweep(args)
+            if not args.filter:
+                save(args.results, results := results | {name: fresh[name]})
+        else:
+            with Sides(args) as sides:
+                for key, row in SECTIONS[name](sides):
+                    print(f"  measured {key}", file=sys.stderr)
+                    fresh.setdefault(name, {})[key] = results.setdefault(name, {})[key] = row
+                    save(args.results, results)
+        print(markdown(name, fresh), flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except (RuntimeError, subprocess.CalledProcessError) as error:
+        sys.exit(f"compare.py: {error}")

@@ -1,8 +1,9 @@
 #include "measure.hpp"
 
 #include <algorithm>
-#include <chrono>
+#include <fstream>
 
+#include "stopwatch.hpp"
 #include "zoo/workloads.hpp"
 
 namespace bench {
@@ -11,20 +12,23 @@ using namespace stepgrad;
 
 namespace {
 
-constexpr size_t least_runs = 3;
 constexpr double warm_up_share = 0.2;
 constexpr size_t batch_count = 16;
 
-std::vector<double> durations_of(double seconds, FunctionRef<void()> body) {
-  using Clock = std::chrono::steady_clock;
-  std::vector<double> durations;
-  for (double total = 0; total < seconds || durations.size() < least_runs;) {
-    const Clock::time_point start = Clock::now();
-    body();
-    durations.push_back(std::chrono::duration<double>(Clock::now() - start).count());
-    total += durations.back();
+Timing time_for(double seconds, FunctionRef<void()> body) {
+  Stopwatch stopwatch;
+  for (const Deadline deadline(seconds); !deadline.passed(stopwatch.runs());) stopwatch.time(body);
+  return {stopwatch.median(), stopwatch.runs()};
+}
+
+/// The most memory that this process has had, by Linux's count; 0 on other systems.
+int64_t peak_resident_bytes() {
+  std::ifstream status("/proc/self/status");
+  int64_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:") status >> kibibytes;
   }
-  return durations;
+  return 1024 * kibibytes;
 }
 
 nn::Child<nn::Module> make_model(const zoo::Workload& workload, const std::string& mode,
@@ -42,29 +46,64 @@ nn::Child<nn::Module> make_model(const zoo::Workload& workload, const std::strin
   return model;
 }
 
+std::vector<nn::Batch> random_batches(const zoo::Workload& workload, int64_t size) {
+  std::vector<nn::Batch> batches(batch_count);
+  for (nn::Batch& batch : batches) batch = workload.random_batch(size);
+  return batches;
+}
+
+class Training {
+ public:
+  explicit Training(const Options& options)
+      : workload_(zoo::workload(options.workload)),
+        batches_(
+            random_batches(workload_, options.batch > 0 ? options.batch : workload_.batch_size)),
+        model_(make_model(workload_, options.mode, batches_[0].x)),
+        optimizer_(model_->parameters()) {}
+
+  void step() {
+    optimizer_.zero_grad();
+    next_loss().backward();
+    optimizer_.step();
+  }
+
+  Tensor next_loss() {
+    const nn::Batch& batch = batches_[position_++ % batch_count];
+    return workload_.loss(model_(batch.x), batch.y);
+  }
+
+ private:
+  const zoo::Workload& workload_;
+  std::vector<nn::Batch> batches_;
+  nn::Child<nn::Module> model_;
+  nn::Adam optimizer_;
+  size_t position_ = 0;
+};
+
 }  // namespace
 
 Timing time_calls(double seconds, FunctionRef<void()> body) {
-  durations_of(warm_up_share * seconds, body);
-  std::vector<double> durations = durations_of(seconds, body);
-  std::sort(durations.begin(), durations.end());
-  return {durations[durations.size() / 2], durations.size()};
+  time_for(warm_up_share * seconds, body);
+  return time_for(seconds, body);
 }
 
 Timing time_training(const Options& options) {
-  const zoo::Workload& workload = zoo::workload(options.workload);
-  std::vector<nn::Batch> batches(batch_count);
-  for (nn::Batch& batch : batches) batch = workload.random_batch(workload.batch_size);
-  const nn::Child<nn::Module> model = make_model(workload, options.mode, batches[0].x);
-  nn::Adam optimizer(model->parameters());
+  Training training(options);
+  return time_calls(options.seconds, [&] { training.step(); });
+}
 
-  size_t step = 0;
-  return time_calls(options.seconds, [&] {
-    const nn::Batch& batch = batches[step++ % batch_count];
-    optimizer.zero_grad();
-    workload.loss(model(batch.x), batch.y).backward();
-    optimizer.step();
-  });
+MemoryUse measure_memory(const Options& options) {
+  Training training(options);
+  MemoryUse use{};
+  for (int step = 0; step < options.steps; ++step) {
+    training.step();
+    if (step == options.steps / 100) use.early_peak = peak_resident_bytes();
+  }
+  use.peak = peak_resident_bytes();
+  const int64_t before = memory_stats().bytes_in_use;
+  const Tensor loss = training.next_loss();
+  use.kept = memory_stats().bytes_in_use - before;
+  return use;
 }
 
 Timing time_inference(const Options& options) {
@@ -74,7 +113,7 @@ Timing time_inference(const Options& options) {
   model(calibration);
   const quant::IntegerModel integer =
       quant::convert(*model, {.allow_float = workload.takes_tokens});
-  const Tensor x = workload.random_batch(options.batch).x;
+  const Tensor x = workload.random_batch(std::max(options.batch, 1)).x;
   return time_calls(options.seconds, [&] { integer(x).raw_data(); });
 }
 

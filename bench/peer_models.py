@@ -26,9 +26,7 @@ def weighted(q: Recipe, plain: Any, quantized: Any, *sizes: Any, **options: Any)
     """Without a quantizer, the layer is PyTorch's own, which its converters know."""
     if q.is_float:
         return plain(*sizes, **options)
-    layer = quantized(*sizes, **options)
-    layer.quantizer = q.weight(channels=len(layer.weight))
-    return layer
+    return q.quantized_layer(quantized, *sizes, **options)
 
 
 def linear(q: Recipe, inputs: int, outputs: int) -> nn.Module:

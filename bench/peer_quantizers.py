@@ -1,6 +1,7 @@
 """PyTorch's fake quantizers, and the same written as formulas, which torch.compile can fuse."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -105,9 +106,11 @@ class Recipe:
     def is_float(self) -> bool:
         return self.mode == "float"
 
-    def weight(self, channels: int) -> nn.Module:
+    def quantized_layer(self, kind: Any, *sizes: Any, **options: Any) -> nn.Module:
+        layer = kind(*sizes, **options)
         low, high = (-127, 127) if self.mode == "w8a8" else (-8, 7)
-        return self._quantizer(Grid(low, high, channels), learn_zero_point=False)
+        layer.quantizer = self._quantizer(Grid(low, high, len(layer.weight)), False)
+        return layer
 
     def input(self) -> list[nn.Module]:
         return [] if self.is_float else [self._quantizer(Grid(0, 255), learn_zero_point=True)]

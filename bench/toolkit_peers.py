@@ -6,7 +6,6 @@ Run it with a Python that has torch and diffq.
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 import warnings
@@ -16,8 +15,8 @@ from pathlib import Path
 
 import torch
 from diffq import bitpack, torch_pack
-from peer import MALLOC_SETTINGS, WARM_UP_SHARE, durations_of
 from torch.ao.quantization import FakeQuantize, FusedMovingAvgObsFakeQuantize
+from workers import MALLOC_SETTINGS, median_seconds
 
 COUNT = 1_000_000
 Peers = dict[str, Callable[[], object]]
@@ -45,11 +44,6 @@ def peers_by_job() -> dict[str, Peers]:
     return jobs
 
 
-def milliseconds(seconds: float, call: Callable[[], object]) -> float:
-    durations_of(WARM_UP_SHARE * seconds, call)
-    return statistics.median(durations_of(seconds, call)) * 1e3
-
-
 def main() -> None:
     program = Path(__file__).resolve().parent.parent / "build/bin/stepgrad-toolkit"
     parser = argparse.ArgumentParser(description=__doc__)
@@ -65,7 +59,7 @@ def main() -> None:
     command = [args.program, f"--threads={args.threads}", "speed", f"--seconds={args.seconds}"]
     ours = json.loads(subprocess.check_output(command))
     for job, peers in peers_by_job().items():
-        times = {name: milliseconds(args.seconds, call) for name, call in peers.items()}
+        times = {name: 1e3 * median_seconds(args.seconds, call) for name, call in peers.items()}
         details = (f"{name} {time:.3f} ({time / ours[job]:.1f}x)" for name, time in times.items())
         print(f"{job:24} {ours[job]:.3f} ms   {', '.join(details)}")
 

@@ -32,3 +32,5 @@ foreach(page ${lesson_pages})
   add_test(NAME course/${name}
            COMMAND Python3::Interpreter ${here}/course.py check $<TARGET_FILE_DIR:${name}> ${page})
 endforeach()
+
+add_test(NAME project/sweep COMMAND Python3::Interpreter ${here}/sweep.py $<TARGET_FILE:stepgrad-sweep>)

@@ -106,6 +106,13 @@ class Bench(ProgramTest):
             self.assertEqual((result["workload"], result["mode"]), ("cnn", mode))
             self.assertGreater(result["ms"], 0)
 
+    def test_kept_memory_grows_with_the_batch(self):
+        def kept(batch):
+            arguments = ["memory", "cnn", "--batch", batch, "--steps", 1, "--json"]
+            return json.loads(self.output(run("BENCH", *arguments)))["kept"]
+
+        self.assertGreater(kept(16), 1.5 * kept(4))
+
     def test_refuses_unknown_names(self):
         self.assert_refused(run("BENCH", "train", "vgg"), "resnet8")
         self.assert_refused(run("BENCH", "train", "cnn", "--mode", "w3"), "w4a4-lsq")
