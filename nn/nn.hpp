@@ -19,6 +19,7 @@
 #include <stepgrad/nn/layers/shape.hpp>
 #include <stepgrad/nn/layers/statistics.hpp>
 #include <stepgrad/nn/losses/classification.hpp>
+#include <stepgrad/nn/losses/distillation.hpp>
 #include <stepgrad/nn/losses/elementwise.hpp>
 #include <stepgrad/nn/module/module.hpp>
 #include <stepgrad/nn/optim/adam.hpp>
