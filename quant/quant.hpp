@@ -22,6 +22,8 @@
 #include <stepgrad/quant/observers/percentile.hpp>
 #include <stepgrad/quant/packing/pack.hpp>
 #include <stepgrad/quant/prepare/methods.hpp>
+#include <stepgrad/quant/precision/mixed_precision.hpp>
+#include <stepgrad/quant/prepare/penalty.hpp>
 #include <stepgrad/quant/prepare/prepare.hpp>
 #include <stepgrad/quant/prepare/recipes.hpp>
 #include <stepgrad/quant/quantized/normalization.hpp>

@@ -25,6 +25,11 @@ Tensor Quantizer::forward(const Tensor& x) {
   return result;
 }
 
+int64_t Quantizer::stored_bits(const Shape& shape) const {
+  const int64_t per_slice = spec_.scheme == Scheme::symmetric ? 32 : 64;
+  return spec_.range().bits() * shape.numel() + per_slice * spec_.granularity().slices(shape);
+}
+
 Tensor Quantizer::apply(const Tensor& x) { return fake_quantize(x, grid(), {.refuse_nan = true}); }
 
 void Quantizer::require_data(bool has_data) {

@@ -22,6 +22,17 @@ class Quantizer : public nn::Module {
   /// How the grid is found, in a word or two, for `summary`.
   virtual std::string method() const { return type_name(); }
 
+  /// The bits of one element; their mean, if they differ.
+  virtual double bits() const { return spec_.range().bits(); }
+  /// The bits that a tensor of this shape takes when packed, with its scales and zero points.
+  virtual int64_t stored_bits(const Shape& shape) const;
+
+  /// A term for `quant::penalty` to add to the loss, or `{}`. `weight` is the float parameter that
+  /// `prepare` gave this quantizer, and is undefined for an activation.
+  virtual Tensor penalty(const Tensor& /*weight*/) const { return {}; }
+  /// For a method with a schedule: the share of training that is done.
+  virtual void set_progress(double /*progress*/) {}
+
   /// Forgets what was observed, and observes from now on, whatever the method would do by itself.
   virtual void begin_calibration() { enable_observer(); }
   /// Keeps what was observed, as the start of training.
