@@ -15,3 +15,4 @@ endfunction()
 
 stepgrad_add_program(stepgrad-demo ${CMAKE_CURRENT_SOURCE_DIR}/demo options.cpp)
 add_subdirectory(course)
+add_subdirectory(accuracy)
