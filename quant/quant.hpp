@@ -12,6 +12,7 @@
 #include <stepgrad/quant/grid/fake_quantize.hpp>
 #include <stepgrad/quant/integer/weights.hpp>
 #include <stepgrad/quant/methods/dorefa.hpp>
+#include <stepgrad/quant/methods/gaussian.hpp>
 #include <stepgrad/quant/methods/pact.hpp>
 #include <stepgrad/quant/methods/power_of_two.hpp>
 #include <stepgrad/quant/methods/sign.hpp>

@@ -13,7 +13,7 @@ using namespace stepgrad;
 namespace {
 
 // At its one width, "binary" is "recommended".
-constexpr std::array compared{"recommended", "learned", "observed",     "ternary",
+constexpr std::array compared{"recommended", "learned", "observed",     "ternary",   "gaussian",
                               "pact",        "dorefa",  "power-of-two", "stochastic"};
 
 bool applies(const std::string& name, int bits) {

@@ -1,5 +1,6 @@
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/quant/methods/dorefa.hpp>
+#include <stepgrad/quant/methods/gaussian.hpp>
 #include <stepgrad/quant/methods/pact.hpp>
 #include <stepgrad/quant/methods/power_of_two.hpp>
 #include <stepgrad/quant/methods/sign.hpp>
@@ -15,6 +16,7 @@ const std::vector<Method>& methods() {
       {"learned", "scales follow their gradients (LSQ)", learned, learned},
       {"binary", "the sign, times a scale for weights", binary(), binary(), 1},
       {"ternary", "-1, 0 or 1, times a scale for weights", ternary(), ternary(), 2},
+      {"gaussian", "weights get the best odd grid for a normal distribution", gaussian, gaussian},
       {"pact", "activations are clipped at a learned level", recommended, pact},
       {"dorefa", "weights go through tanh, and activations are clipped at 1", dorefa, dorefa},
       {"power-of-two", "learned scales that are powers of two", power_of_two, power_of_two},

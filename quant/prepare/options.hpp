@@ -23,7 +23,8 @@ using QuantizerFactory = std::function<nn::Child<Quantizer>(const Target&)>;
 nn::Child<Quantizer> observed(const Target& target);
 /// The grid starts where the first batch has the least squared error, and is then learned.
 nn::Child<Quantizer> learned(const Target& target);
-/// `binary` at 1 bit, `learned` up to 7, where clipping pays, and `observed` from 8.
+/// The best that was found for each width. Weights are `binary` at 1 bit, `gaussian` at 2 and
+/// `learned` up to 7; activations are `binary` or `settling`; from 8 bits, both are `observed`.
 nn::Child<Quantizer> recommended(const Target& target);
 
 /// Other settings for some layers: for their weights, and for the activations that they take in.

@@ -1,4 +1,5 @@
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/quant/methods/gaussian.hpp>
 #include <stepgrad/quant/methods/sign.hpp>
 #include <stepgrad/quant/prepare/recipes.hpp>
 #include <stepgrad/quant/quantizers/dynamic.hpp>
@@ -25,9 +26,16 @@ nn::Child<Quantizer> learned(const Target& target) {
   return learned_by<LearnableFakeQuantize>(target);
 }
 
+nn::Child<Quantizer> settling(const GridSpec& spec, bool learn_zero_point) {
+  return LearnableFakeQuantize(MseObserver(spec, {.averaging_constant = 0.3, .sample_size = 8192}),
+                               {.warmup_batches = 100, .learn_zero_point = learn_zero_point});
+}
+
 nn::Child<Quantizer> recommended(const Target& target) {
   if (target.bits == 1) return binary()(target);
-  return target.bits < 8 ? learned(target) : observed(target);
+  if (target.bits >= 8) return observed(target);
+  if (!target.channel_axis) return settling(spec_for(target), !target.non_negative);
+  return target.bits == 2 ? gaussian(target) : learned(target);
 }
 
 QuantizerFactory per_group(int64_t group_size) {

@@ -27,6 +27,10 @@ nn::Child<Quantizer> learned_by(const Target& target) {
                                   .learn_zero_point = !target.non_negative});
 }
 
+/// For activations: follows the grid of least squared error for 100 batches, and then learns it.
+/// Early in training, activations can grow faster than a learned scale may.
+nn::Child<Quantizer> settling(const GridSpec& spec, bool learn_zero_point);
+
 /// For weights: a scale for every `group_size` of them within an output channel.
 QuantizerFactory per_group(int64_t group_size);
 

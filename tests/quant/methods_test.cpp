@@ -113,6 +113,42 @@ TEST_CASE("ternary weights are cut at 0.7 of their mean magnitude") {
   check_equal(found.grad, found.upstream);
 }
 
+TEST_CASE("the gaussian step has the least squared error on normal weights") {
+  manual_seed(0);
+  const Tensor weight = randn({1, 200000}) * 0.03;
+  for (int bits = 1; bits <= 7; ++bits) {
+    GaussianFakeQuantize quantizer(bits);
+    const Outcome found = run(quantizer, weight);
+    check_equal(found.grad, found.upstream);
+    for (const double factor : {0.9, 1.1}) {
+      Grid other = quantizer.grid();
+      other.scale = other.scale * factor;
+      CHECK(norm(found.value - weight).item() < norm(fake_quantize(weight, other) - weight).item());
+    }
+  }
+}
+
+TEST_CASE("a fitted grid stays while its observer is off") {
+  const Tensor weight = tensor({0.29, -0.27, 0.9, -0.61, 0.1, -0.23}).unsqueeze(0);
+  TernaryFakeQuantize quantizer({}, 0);
+  quantizer(weight);
+  quantizer.enable_observer(false);
+  check_close(quantizer(weight * 1.05)[0], tensor({0.6, -0.6, 0.6, -0.6, 0.0, 0.0}));
+}
+
+TEST_CASE("the default grid of an activation keeps up with its growth, and then learns") {
+  manual_seed(0);
+  const Tensor x = relu(randn({64, 500}));
+  const auto quantizer = recommended({2, x.shape(), {}, true});
+  quantizer(x);
+  const double start = quantizer->grid().scale.item();
+  for (int batch = 1; batch < 99; ++batch) CHECK(!quantizer(x * 100).requires_grad());
+  CHECK(quantizer(x * 100).requires_grad());
+  CHECK(quantizer->grid().scale.item() == Approx(100 * start).epsilon(0.15));
+  CHECK_THROWS_WITH(MseObserver({}, {.averaging_constant = 0}), mentions("averaging_constant"));
+  CHECK_THROWS_WITH(MseObserver({}, {.sample_size = 0}), mentions("sample_size"));
+}
+
 TEST_CASE("training clips the float weights, and those on the bound still learn") {
   const Tensor start = tensor({-3.0, 0.5, 1.5}).unsqueeze(0);
   const Tensor weight = start.clone().requires_grad_();
@@ -230,6 +266,7 @@ TEST_CASE("each method learns, resumes from a checkpoint, and converts bit for b
                                                               {"learned", 1},
                                                               {"binary", 1},
                                                               {"ternary", 2},
+                                                              {"gaussian", 4},
                                                               {"pact", 2},
                                                               {"dorefa", 1},
                                                               {"dorefa", 3},
