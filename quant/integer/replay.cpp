@@ -1,6 +1,7 @@
 #include <map>
 #include <stepgrad/core.hpp>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/quant/formats/format.hpp>
 #include <stepgrad/quant/grid/fake_quantize.hpp>
 #include <stepgrad/quant/integer/replay.hpp>
 #include <stepgrad/quant/quantizers/dynamic.hpp>
@@ -190,6 +191,7 @@ const std::map<std::string, Tensor (*)(Call), std::less<>>& known_ops() {
        }},
       {"instance_norm", [](Call c) { return instance_norm(c.x(), c.x(1), c.x(2), c.real("eps")); }},
       {"scaled_dot_product_attention", attention},
+      {"round_to_format", [](Call c) { return round_to_format(c.x(), c.x(1), c); }},
       {"dynamic_fake_quantize", [](Call c) { return dynamic_fake_quantize(c.x(), c); }},
       {"fake_quantize",
        [](Call c) {
