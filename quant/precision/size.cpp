@@ -1,10 +1,10 @@
 #include <set>
-#include <stepgrad/core/autograd/interceptor.hpp>
 #include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/support/parallel.hpp>
 #include <stepgrad/quant/precision/size.hpp>
 #include <stepgrad/quant/prepare/preparation.hpp>
+#include <stepgrad/quant/uniform/diffq.hpp>
 
 namespace stepgrad::quant {
 namespace {
@@ -38,7 +38,9 @@ int64_t model_bytes(const nn::Module& model) {
 Tensor model_size(const nn::Module& model) {
   Tensor bits = scalar_tensor(0.0);
   const int64_t rest = split_parameters(model, "model_size", [&](const Quantized& entry) {
-    bits = bits + entry.quantizer->stored_bits(entry.target.shape);
+    const auto learned_widths = entry.quantizer.as<DiffQFakeQuantize>();
+    bits = learned_widths ? bits + learned_widths->size_in_bits()
+                          : bits + entry.quantizer->stored_bits(entry.target.shape);
   });
   return (bits / 8 + rest) / (1 << 20);
 }

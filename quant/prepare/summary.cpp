@@ -12,9 +12,9 @@ std::string summary(const nn::Module& model) {
     const Quantizer& quantizer = *entry.quantizer;
     std::string shape = to_string(entry.target.shape);
     if (!entry.target.channel_axis) shape = "[batch" + shape.substr(shape.find_first_of(",]"));
-    rows.push_back({entry.path, shape, std::to_string(quantizer.spec().range().bits()),
+    rows.push_back({entry.path, shape, fmt::format("{:.3g}", quantizer.bits()),
                     quantizer.fake_quant_enabled() ? quantizer.method() : "off",
-                    to_string(quantizer.spec())});
+                    quantizer.extra_repr()});
   }
   std::array<size_t, 4> widths{};
   for (const Row& row : rows) {

@@ -2,6 +2,7 @@
 
 #include <stepgrad/core/io/safetensors.hpp>
 #include <stepgrad/nn/state/state_dict.hpp>
+#include <stepgrad/quant/grid/grid.hpp>
 #include <stepgrad/quant/uniform/levels.hpp>
 
 namespace stepgrad::quant {
@@ -18,6 +19,10 @@ class QuantizedState {
 
   /// As bit planes if `packed`.
   void add_levels(const std::string& name, const UniformLevels& quantized, bool packed);
+  /// Each level takes the bits of its group.
+  void add_levels(const std::string& name, const GroupedLevels& quantized);
+  /// The codes of `values`, as bit planes, on a grid with one scale and codes from 0.
+  void add_codes(const std::string& name, const Tensor& values, const Grid& grid);
   void add_float16(const std::string& name, const Tensor& values);
   void add_exact(const std::string& name, const Tensor& values);
 
@@ -26,6 +31,8 @@ class QuantizedState {
   nn::StateDict state_dict() const;
 
  private:
+  void add_layout(const std::string& name, const Shape& shape, int bits);
+
   TensorFile file_;
 };
 
