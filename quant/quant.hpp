@@ -9,10 +9,12 @@
 #include <stepgrad/quant/equalization/observers.hpp>
 #include <stepgrad/quant/export/c_export.hpp>
 #include <stepgrad/quant/export/onnx_export.hpp>
+#include <stepgrad/quant/formats/quantizer.hpp>
 #include <stepgrad/quant/grid/fake_quantize.hpp>
 #include <stepgrad/quant/integer/weights.hpp>
 #include <stepgrad/quant/methods/dorefa.hpp>
 #include <stepgrad/quant/methods/gaussian.hpp>
+#include <stepgrad/quant/methods/oscillation.hpp>
 #include <stepgrad/quant/methods/pact.hpp>
 #include <stepgrad/quant/methods/power_of_two.hpp>
 #include <stepgrad/quant/methods/sign.hpp>
@@ -22,8 +24,8 @@
 #include <stepgrad/quant/observers/mse.hpp>
 #include <stepgrad/quant/observers/percentile.hpp>
 #include <stepgrad/quant/packing/pack.hpp>
-#include <stepgrad/quant/prepare/methods.hpp>
 #include <stepgrad/quant/precision/mixed_precision.hpp>
+#include <stepgrad/quant/prepare/methods.hpp>
 #include <stepgrad/quant/prepare/penalty.hpp>
 #include <stepgrad/quant/prepare/prepare.hpp>
 #include <stepgrad/quant/prepare/recipes.hpp>
@@ -37,4 +39,5 @@
 #include <stepgrad/quant/report/graphviz.hpp>
 #include <stepgrad/quant/report/report.hpp>
 #include <stepgrad/quant/report/statistics.hpp>
+#include <stepgrad/quant/uniform/diffq.hpp>
 #include <stepgrad/quant/uniform/uniform_quantizer.hpp>

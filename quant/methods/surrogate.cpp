@@ -16,11 +16,18 @@ Tensor through_slope(const Tensor& grad, const Tensor& x, Surrogate surrogate) {
 
 }  // namespace
 
+Tensor with_gradient(const Tensor& x, const Tensor& value,
+                     std::function<Tensor(const Tensor& grad)> backward) {
+  Op op("straight_through", {x, value});
+  return op.finish(
+      straight_through(x, value),
+      [backward = std::move(backward)](const Tensor& grad) { return Gradients{backward(grad)}; });
+}
+
 Tensor with_surrogate(const Tensor& x, const Tensor& value, Surrogate surrogate) {
   if (surrogate == Surrogate::identity) return straight_through(x, value);
-  Op op("straight_through", {x, value});
-  return op.finish(straight_through(x, value), [x = Saved(x), surrogate](const Tensor& grad) {
-    return Gradients{through_slope(grad, *x, surrogate)};
+  return with_gradient(x, value, [x = Saved(x), surrogate](const Tensor& grad) {
+    return through_slope(grad, *x, surrogate);
   });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <stepgrad/core/tensor/tensor.hpp>
 
 namespace stepgrad::quant {
@@ -11,6 +12,11 @@ enum class Surrogate {
   triangle,  ///< 2 - 2|x| if |x| < 1, else 0 (Bi-Real Net, Liu et al. 2018).
   tanh,      ///< 1 - tanh(x)^2.
 };
+
+/// Has the elements and the codes of `value`, and gives `x` the gradient `backward(grad)`. `x` may
+/// be `value` itself. Unlike an `Op` of your own around `fake_quantize`, it still converts.
+Tensor with_gradient(const Tensor& x, const Tensor& value,
+                     std::function<Tensor(const Tensor& grad)> backward);
 
 /// Has the elements and the codes of `value`, and passes its gradient to `x` times that slope.
 Tensor with_surrogate(const Tensor& x, const Tensor& value, Surrogate surrogate);

@@ -1,13 +1,26 @@
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/quant/formats/quantizer.hpp>
 #include <stepgrad/quant/methods/dorefa.hpp>
 #include <stepgrad/quant/methods/gaussian.hpp>
+#include <stepgrad/quant/methods/oscillation.hpp>
 #include <stepgrad/quant/methods/pact.hpp>
 #include <stepgrad/quant/methods/power_of_two.hpp>
 #include <stepgrad/quant/methods/sign.hpp>
 #include <stepgrad/quant/methods/stochastic.hpp>
 #include <stepgrad/quant/prepare/methods.hpp>
+#include <stepgrad/quant/uniform/diffq.hpp>
 
 namespace stepgrad::quant {
+namespace {
+
+Method in_format(const char* name, const char* description, const Format& format) {
+  const auto recipe = [format](const Target& target) {
+    return target.bits == format.bits() ? simulated(format)(target) : recommended(target);
+  };
+  return {name, description, recipe, recipe, format.bits(), false};
+}
+
+}  // namespace
 
 const std::vector<Method>& methods() {
   static const std::vector<Method> all{
@@ -21,6 +34,16 @@ const std::vector<Method>& methods() {
       {"dorefa", "weights go through tanh, and activations are clipped at 1", dorefa, dorefa},
       {"power-of-two", "learned scales that are powers of two", power_of_two, power_of_two},
       {"stochastic", "training rounds weights up or down at random", stochastic, recommended},
+      {"dampening", "a loss term pulls weights towards their levels",
+       oscillation_control({.dampening = 0.01}), recommended},
+      {"freezing", "weights that oscillate between levels keep one",
+       oscillation_control({.freezing = true}), recommended},
+      {"diffq", "each weight tensor learns its width, up to 8 bits",
+       diffq({.size_penalty = 1, .max_bits = 8, .speed = 10}), recommended},
+      in_format("fp8", "simulated E4M3 floats", fp8_e4m3()),
+      in_format("fp8-e5m2", "simulated E5M2 floats", fp8_e5m2()),
+      in_format("fp4", "simulated E2M1 floats, with a power of two for each 32 (MXFP4)", mxfp4()),
+      in_format("nf4", "simulated normal quantiles, with a scale for each 64", nf4()),
   };
   return all;
 }

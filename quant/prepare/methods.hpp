@@ -9,7 +9,8 @@ namespace stepgrad::quant {
 struct Method {
   std::string name, description;
   QuantizerFactory weight_quantizer, activation_quantizer;
-  int only_bits = 0;  ///< If set, it changes only the tensors of this width.
+  int only_bits = 0;    ///< If set, it changes only the tensors of this width.
+  bool uniform = true;  ///< Otherwise `convert` needs `allow_float`, and keeps float parts.
 };
 
 /// "recommended" comes first.
