@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cmath>
 #include <stepgrad/quant.hpp>
 
 namespace stepgrad::testing {
@@ -13,7 +12,7 @@ struct Ewgs : quant::Quantizer {
   nn::Parameter log_step = register_parameter("log_step", zeros({}), {.weight_decay = false});
 
   void adapt(const Tensor& x) override {  // The first batch gives the step its start.
-    log_step->copy_(log(mean(abs(x)) * 2 / std::sqrt(spec().range().max)));
+    log_step->copy_(log(max(abs(x)) / spec().range().max));
     enable_observer(false);
   }
   quant::Grid grid() const override { return {exp(log_step), zeros({}), spec().range()}; }
