@@ -12,11 +12,13 @@ using namespace stepgrad;
 
 namespace {
 
+nn::Sequential cnn() { return zoo::cnn(); }
+
 /// Only the widths are given: these figures are of the library's defaults.
 Figure fashion(int bits) {
   return {fmt::format("fashion-w{0}a{0}", bits),
           Images::fashion_mnist,
-          {zoo::cnn, quant::PrepareOptions{.weight_bits = bits, .activation_bits = bits}}};
+          {cnn, quant::PrepareOptions{.weight_bits = bits, .activation_bits = bits}}};
 }
 
 /// 1 bit is {-1, 1} and 2 bits are {-1, 0, 1}, with no scales.
@@ -37,10 +39,12 @@ Figure tfc(int weight_bits, int activation_bits) {
           Images::mnist,
           {.model = [] { return sign_perceptron(64); },
            .quantization = signs(weight_bits, activation_bits, activation_bits),
-           .epochs = 20,
+           .epochs = weight_bits == 1 ? 10 : 30,
            .batch_size = 128,
-           .lr = 0.02,
-           .signed_pixels = true}};
+           .lr = 0.03,
+           .shift = weight_bits == 1 ? 0 : 1,
+           .signed_pixels = true,
+           .reestimate = true}};
 }
 
 Figure sfc(int weight_bits, int activation_bits) {
@@ -48,7 +52,7 @@ Figure sfc(int weight_bits, int activation_bits) {
           Images::mnist,
           {.model = [] { return sign_perceptron(256); },
            .quantization = signs(weight_bits, activation_bits, activation_bits),
-           .epochs = 40,
+           .epochs = 60,
            .batch_size = 200,
            .lr = 0.03,
            .shift = 1,
@@ -60,7 +64,7 @@ Figure sfc(int weight_bits, int activation_bits) {
 
 const std::vector<Figure>& figures() {
   static const std::vector<Figure> all{
-      {"fashion-float", Images::fashion_mnist, {zoo::cnn}},
+      {"fashion-float", Images::fashion_mnist, {cnn}},
       fashion(8),
       fashion(4),
       fashion(2),

@@ -1,8 +1,5 @@
 #include "accuracy/training.hpp"
 
-#include <cmath>
-#include <numbers>
-
 namespace accuracy {
 
 using namespace stepgrad;
@@ -16,34 +13,20 @@ Tensor as_input(const Recipe& recipe, const Tensor& images) {
   return recipe.signed_pixels ? images * 2 - 1 : images;
 }
 
-double cosine_decay(double progress) { return (1 + std::cos(std::numbers::pi * progress)) / 2; }
-
 void fit(nn::Module& model, const Recipe& recipe, const nn::Batch& data) {
   const auto transform = [&](const Tensor& x) {
     return as_input(recipe, recipe.shift > 0 ? nn::random_crop(x, x.size(-1), recipe.shift) : x);
   };
   nn::DataLoader loader(data.x, data.y,
                         {.batch_size = recipe.batch_size, .shuffle = true, .transform = transform});
-  std::vector<nn::Trainable> weights, others;
-  for (const nn::Trainable& parameter : model.parameters())
-    (parameter.dim() > 1 ? weights : others).push_back(parameter);
-  nn::Adam optimizer(others);
-  for (const nn::Trainable& weight : weights) optimizer.add_param_group({weight});
-
-  const auto steps = static_cast<double>(recipe.epochs * loader.size());
-  const auto layers = static_cast<double>(weights.size());
-  for (int64_t step = 0; loader.epoch() < recipe.epochs;) {
+  nn::Adam optimizer(model.parameters(), {.lr = recipe.lr});
+  nn::CosineAnnealingLR schedule(optimizer, recipe.epochs * loader.size());
+  while (loader.epoch() < recipe.epochs) {
     for (const auto& [x, y] : loader) {
-      const double progress = static_cast<double>(step++) / steps;
-      optimizer.param_group().lr = recipe.lr * cosine_decay(progress);
-      for (int i = 0; i < std::ssize(weights); ++i) {
-        const double own_progress = progress / (1 - recipe.stagger * (layers - i) / layers);
-        optimizer.param_group(i + 1).lr = recipe.lr * cosine_decay(own_progress);
-        if (own_progress >= 1) weights[i].requires_grad_(false);
-      }
       optimizer.zero_grad();
       nn::cross_entropy(model(x), y).backward();
       optimizer.step();
+      schedule.step();
     }
   }
 }

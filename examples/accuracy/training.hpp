@@ -10,9 +10,6 @@ struct Recipe {
   std::optional<stepgrad::quant::PrepareOptions> quantization{};  ///< None trains in float.
   int64_t epochs = 5, batch_size = 64;
   double lr = 2e-3;
-  /// The layers' rates reach 0 one after another, in this last share of training. Signs near a
-  /// threshold flip at any rate above 0; this way, the later layers adapt to where they end up.
-  double stagger = 0;
   int64_t shift = 0;           ///< Training moves each image by up to this many pixels each way.
   bool signed_pixels = false;  ///< The model takes them in [-1, 1], and not [0, 1].
   bool reestimate = false;     ///< Batch norm's statistics are measured anew after training.
