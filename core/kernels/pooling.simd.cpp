@@ -98,6 +98,12 @@ void backward(const PoolImage& image, const T* grad, const void* choices, bool s
     Batch<T> share = load(grad + out.index, out.count);
     if (choices == nullptr) share /= static_cast<T>(image.divisors[out.pixel]);
     Batch<T> until_choice = choices != nullptr ? load_choices<T>(choices, small, out) : zero;
+    if (choices != nullptr && out.tap_count() > out.count) {  // Fewer channels than taps to visit.
+      for (int64_t j = 0; j < out.count; ++j)
+        input_grad[out.input(static_cast<int64_t>(until_choice.data[j])) + j] +=
+            grad[out.index + j];
+      return;
+    }
     const Batch<T> step(choices != nullptr ? T{1} : T{0});
     const int64_t taps = out.tap_count();
     _Pragma("GCC unroll 4") for (int64_t k = 0; k < taps; ++k, until_choice -= step) {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <atomic>
 #include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/simd/isa.hpp>
@@ -136,12 +137,25 @@ Tensor quantize(const Tensor& x, const Grid& grid) {
   Op op("quantize", {x, grid.scale, grid.zero_point});
   const NoGrad no_grad;
   const Slices slices(x, grid.granularity);
-  const auto to_codes = kernels<RoundingKernels>().to_codes;
-  const Tensor codes =
-      round_slices<int32_t>(slices, roundings_of(grid, slices.count),
-                            [&](const PendingSpan& span, const Rounding& rounding, int32_t* to) {
-                              return to_codes(span, rounding, grid.range.min, to);
-                            });
+  const auto& kernel = kernels<RoundingKernels>();
+  const Roundings roundings = roundings_of(grid, slices.count);
+  const auto as_bytes = [&]<class T>() {
+    return round_slices<T>(
+        slices, roundings, [&](const PendingSpan& span, const Rounding& rounding, T* to) {
+          auto* bytes = reinterpret_cast<uint8_t*>(to);
+          const Met met = kernel.to_bytes(span, rounding, bytes);
+          std::transform(bytes, bytes + span.length, bytes,
+                         [min = grid.range.min](uint8_t byte) { return byte + min; });
+          return met;
+        });
+  };
+  const auto as_ints = [&](const PendingSpan& span, const Rounding& rounding, int32_t* to) {
+    return kernel.to_codes(span, rounding, grid.range.min, to);
+  };
+  const Tensor codes = grid.range.dtype() == uint8 ? as_bytes.operator()<uint8_t>()
+                       : grid.range.dtype() == int8
+                           ? as_bytes.operator()<int8_t>()
+                           : round_slices<int32_t>(slices, roundings, as_ints);
   refuse_nan(codes, slices);
   return op.finish(codes.to(grid.range.dtype()));
 }
@@ -152,14 +166,15 @@ Tensor dequantize(const Tensor& codes, const Grid& grid) {
   Op op("dequantize", {codes, grid.scale, grid.zero_point});
   const NoGrad no_grad;
   const Slices slices(codes.to(float32), grid.granularity);
-  return op.finish(
-      round_slices<float>(slices, roundings_of(grid, slices.count),
-                          [&](const PendingSpan& span, const Rounding& rounding, float* to) {
-                            const float zero = zero_point_of(rounding, grid.range);
-                            for (int64_t i = 0; i < span.length; ++i)
-                              to[i] = (span.source[i] - zero) * rounding.scale;
-                            return Met{};
-                          }));
+  const Roundings roundings = roundings_of(grid, slices.count);
+  auto* values = slices.pending.source.mutable_data<float>();  // Our own copy.
+  slices.pass().run([&](const PendingSpan& span) {
+    const Rounding rounding = rounding_of(span, roundings);
+    const float zero = zero_point_of(rounding, grid.range);
+    std::transform(span.source, span.source + span.length, values + span.first,
+                   [&](float code) { return (code - zero) * rounding.scale; });
+  });
+  return op.finish(slices.pending.source);
 }
 
 }  // namespace stepgrad::quant

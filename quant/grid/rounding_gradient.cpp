@@ -30,7 +30,7 @@ struct StraightThrough {
     std::vector<double> scale_grad(scale_shape.numel());
     std::vector<double> zero_grad(zero_shape.numel());
     for (size_t i = 0; i < sums.size(); ++i) {
-      const size_t slice = roundings.size() == 1 ? 0 : i;
+      const size_t slice = i % roundings.size();
       scale_grad[slice] += grad_factor * sums[i].scale;
       zero_grad[slice % zero_grad.size()] -= grad_factor * roundings[slice].scale * sums[i].clipped;
     }

@@ -8,7 +8,7 @@ namespace stepgrad::quant {
 using Roundings = std::vector<Rounding>;
 
 inline const Rounding& rounding_of(const PendingSpan& span, const Roundings& roundings) {
-  return roundings[roundings.size() == 1 ? 0 : span.index];
+  return roundings[span.index % roundings.size()];
 }
 
 /// The straight-through gradient of `fake_quantize`, for the source and the affine map of a pending

@@ -14,6 +14,8 @@
 namespace stepgrad::quant {
 namespace {
 
+constexpr int64_t least_run = 200;  // Shorter ones are not worth a call of a kernel each.
+
 Shape axis_first(const Tensor& x, int64_t axis) {
   Shape order = memory_order(x.dim(), MemoryFormat::contiguous);
   const int position = wrap_axis("grid", axis, x.dim());
@@ -35,7 +37,9 @@ Slices::Slices(const Tensor& x, const Granularity& granularity)
   }
   const Shape order = axis_first(x, *granularity.axis);
   this->granularity.axis = order[0];
-  pending.source = in_order(x, order);
+  const bool long_runs =
+      granularity.group_size == 0 && x.is_dense() && x.strides()[order[0]] >= least_run;
+  pending.source = long_runs ? x : in_order(x, order);
   if (pending.source.id() == x.id()) return;
   Op op("reorder", {x});
   pending.source = op.finish(pending.source, [](const Tensor& grad) { return Gradients{grad}; });
@@ -43,8 +47,8 @@ Slices::Slices(const Tensor& x, const Granularity& granularity)
 
 PendingPass Slices::pass_over(const Pending& pending, const Granularity& granularity) {
   if (!granularity.axis) return PendingPass(pending);
-  const int64_t row =
-      pending.source.numel() / std::max<int64_t>(pending.source.size(*granularity.axis), 1);
+  const Tensor& x = pending.source;
+  const int64_t row = x.size(*granularity.axis) > 1 ? x.strides()[*granularity.axis] : x.numel();
   return {pending, row, granularity.group_size > 0 ? granularity.group_size : row};
 }
 
@@ -67,7 +71,7 @@ ValueRange value_range(const Tensor& x, const Granularity& granularity) {
         "got {} in a tensor of shape {}, expected finite values; check the data, or lower "
         "the learning rate",
         std::isnan(found[i].min) ? "NaN" : "infinity", to_string(x.shape()));
-    const int64_t slice = granularity.axis ? i : 0;
+    const int64_t slice = i % slices.count;
     min[slice] = slice == i ? found[i].min : std::min(min[slice], found[i].min);
     max[slice] = slice == i ? found[i].max : std::max(max[slice], found[i].max);
   }
