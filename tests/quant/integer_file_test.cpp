@@ -209,7 +209,7 @@ TEST_CASE("a program that breaks a rule is refused") {
       {"beyond int32", [](Program& p) { first<AveragePool>(p).numerator = 1 << 25; }},
       {"divide", [](Program& p) { first<Normalize>(p).group_size = 3; }},
       {"variance", [](Program& p) { first<Normalize>(p).variance_shift += 4; }},
-      {"table entries", [](Program& p) { first<Table>(p).entries.pop_back(); }},
+      {"table entries", [](Program& p) { first<integer::Table>(p).entries.pop_back(); }},
       {"each channel", [](Program& p) { first<MaxPool>(p).minimum.pop_back(); }},
       {"each axis",
        [](Program& p) {
