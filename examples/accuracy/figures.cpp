@@ -93,7 +93,8 @@ const std::vector<Figure>& figures() {
       {"methods",
        Images::fashion_mnist,
        {.model = small_perceptron, .epochs = 3, .batch_size = 128, .lr = 5e-3, .reestimate = true},
-       Outcome::plot}};
+       Outcome::plot},
+      {"research", Images::fashion_mnist, {.epochs = 3}, Outcome::research_table}};
   return all;
 }
 

@@ -5,8 +5,8 @@
 namespace accuracy {
 
 enum class Images { mnist, fashion_mnist };
-/// How far a figure goes: to its accuracy, to exported C, or to a plot of all the methods.
-enum class Outcome { accuracy, c_files, plot };
+/// How far a figure goes: to its accuracy, to exported C, or to a comparison of methods.
+enum class Outcome { accuracy, c_files, plot, research_table };
 
 struct Figure {
   std::string name;

@@ -8,6 +8,7 @@
 #include "accuracy/comparison.hpp"
 #include "accuracy/figures.hpp"
 #include "accuracy/options.hpp"
+#include "accuracy/research.hpp"
 #include "accuracy/scores.hpp"
 #include "demo/fashion_mnist.hpp"
 
@@ -52,6 +53,8 @@ void run(int argc, char** argv) {
   if (figure.outcome == Outcome::plot) {
     quant::save_svg(compare_methods(figure.recipe, data.train, data.held_out, options.seeds),
                     options.output + "/accuracy.svg");
+  } else if (figure.outcome == Outcome::research_table) {
+    compare_research_methods(data.train, data.held_out, options.seeds, figure.recipe.epochs);
   } else {
     measure(figure, data, options);
   }
