@@ -29,7 +29,8 @@ using ElementwiseKernel = void (*)(T* out, const T* a, const T* b, const T* c, i
 
 struct ElementwiseKernels {
   ElementwiseKernel<float> of[formula_count];  ///< Null for `pow`, which is computed in float64.
-  ElementwiseKernel<double> pow;               ///< Exact enough for a float32 result only.
+  ElementwiseKernel<float> by_number[formula_count];  ///< With `*b` for every b[i]. Most are null.
+  ElementwiseKernel<double> pow;                      ///< Exact enough for a float32 result only.
 };
 
 }  // namespace stepgrad

@@ -16,6 +16,20 @@ void apply(float* out, const float* a, const float* b, const float* c, int64_t l
   });
 }
 
+template <Formula f>
+void apply_number(float* out, const float* a, const float* b, const float*, int64_t length) {
+  for_each_vector(
+      length, [=, number = Floats(*b)](int64_t i, int64_t count) STEPGRAD_INLINE_LAMBDA {
+        store(out + i, formulas::evaluate<f>(load(a + i, count), number, number), count);
+      });
+}
+
+template <Formula f>
+constexpr ElementwiseKernel<float> number_kernel() {
+  if constexpr (f <= Formula::mul || f == Formula::div) return apply_number<f>;
+  return nullptr;
+}
+
 using Doubles = Batch<double>;
 using Bits = uint64_t __attribute__((vector_size(sizeof(Doubles))));
 constexpr double ln2 = 0.69314718055994530942;
@@ -74,7 +88,8 @@ constexpr ElementwiseKernel<float> kernel<Formula::pow> = nullptr;
 
 template <int... f>
 constexpr ElementwiseKernels all_kernels(std::integer_sequence<int, f...>) {
-  return {{kernel<static_cast<Formula>(f)>...}, power};
+  return {
+      {kernel<static_cast<Formula>(f)>...}, {number_kernel<static_cast<Formula>(f)>()...}, power};
 }
 
 }  // namespace

@@ -89,8 +89,10 @@ template <Formula f, class V>
   if constexpr (f == F::pow) return power(a, b);
   if constexpr (f == F::abs) return select(a <= zero, V(W(zero) - W(a)), a);
   if constexpr (f == F::sign) return select(a > zero, one, select(a < zero, -one, zero));
-  if constexpr (f == F::maximum) return select(a > b || is_nan(a), a, b);
-  if constexpr (f == F::minimum) return select(a < b || is_nan(a), a, b);
+  // NOLINTBEGIN(misc-redundant-expression): a NaN is not equal to itself.
+  if constexpr (f == F::maximum) return select(a == a, select(a > b, a, b), a);
+  if constexpr (f == F::minimum) return select(a == a, select(a < b, a, b), a);
+  // NOLINTEND(misc-redundant-expression)
   if constexpr (f == F::clamp) return evaluate<F::minimum>(evaluate<F::maximum>(a, b, b), c, c);
   if constexpr (f == F::between) return select(a <= b || a >= c || is_nan(a), zero, one);
   if constexpr (f == F::where) return select(c == zero, b, a);

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
+#include <stepgrad/core/autograd/interceptor.hpp>
 #include <stepgrad/core/ops/creation.hpp>
+#include <stepgrad/core/ops/joining.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/support/parallel.hpp>
 #include <stepgrad/core/tensor/convert.hpp>
@@ -73,11 +75,15 @@ Tensor linspace(double start, double end, int64_t steps, DType dtype) {
   STEPGRAD_CHECK(steps >= 0, ValueError, "linspace: got {} steps, expected 0 or more", steps);
   const auto last = static_cast<double>(std::max<int64_t>(steps - 1, 1));
   const double step = (end - start) / last;
-  return tabulate(steps, dtype, [=](int64_t n, int i) {
-    const double at = static_cast<double>(n) + i;
-    const double late = 2 * at < last ? 0 : 1;  // Counted from the nearer end, so exact at both.
-    return (2 * at < last ? start : end) + (at - late * last) * step;
-  });
+  // Each half is counted from its own end, so that both ends are exact.
+  const auto from = [&](double origin, double first, int64_t count) {
+    return tabulate(count, dtype, [=](int64_t n, int i) {
+      return origin + (first + static_cast<double>(n) + i) * step;
+    });
+  };
+  const int64_t half = steps == 1 ? 1 : steps / 2;
+  const Unobserved unobserved;
+  return cat({from(start, 0, half), from(end, static_cast<double>(half) - last, steps - half)});
 }
 
 Tensor eye(int64_t rows, std::optional<int64_t> columns, DType dtype) {

@@ -28,8 +28,13 @@ template <class Logic, uint8_t flip = 0>
 void logic_kernel(bool* out, const bool* a, const bool* b, const bool* /*c*/, int64_t length) {
   auto* to = reinterpret_cast<uint8_t*>(out);
   const auto *x = reinterpret_cast<const uint8_t*>(a), *y = reinterpret_cast<const uint8_t*>(b);
+#pragma GCC unroll 4
   for (int64_t i = 0; i < length; ++i) to[i] = Logic()(x[i], y[i]) ^ flip;
 }
+
+struct FirstBit {
+  uint8_t operator()(uint8_t a, uint8_t /*b*/) const { return a; }
+};
 
 ElementwiseKernel<bool> logic_kernel_for(Formula formula) {
   switch (formula) {
@@ -38,7 +43,7 @@ ElementwiseKernel<bool> logic_kernel_for(Formula formula) {
     case Formula::logical_xor:
     case Formula::ne: return logic_kernel<std::bit_xor<>>;
     case Formula::eq: return logic_kernel<std::bit_xor<>, 1>;
-    case Formula::logical_not: return logic_kernel<std::bit_and<>, 1>;  // `b` is `a` too.
+    case Formula::logical_not: return logic_kernel<FirstBit, 1>;
     default: return nullptr;
   }
 }
@@ -96,6 +101,21 @@ void run_sheet(ElementwiseKernel<T> kernel, const Ports& ports, int count, const
   }
 }
 
+/// Arithmetic with one number for each row needs no buffer. Returns whether the sheet is such.
+template <class T>
+bool run_by_number(ElementwiseKernel<T> kernel, const Ports& ports, const Sheet& sheet) {
+  const Run& run = sheet.run;
+  if (run.step[0] != 1 || run.step[1] != 1 || run.step[2] != 0) return false;
+  if (!ports[0].same_type || !ports[1].same_type || !ports[2].same_type) return false;
+  for (int64_t row = 0; row < sheet.rows; ++row) {
+    const auto at = [&](int i) {
+      return reinterpret_cast<T*>(ports[i].data) + run.offset[i] + row * sheet.row_step[i];
+    };
+    kernel(at(0), at(1), at(2), nullptr, run.length);
+  }
+  return true;
+}
+
 /// Whether reading `x` in the memory order of `out` would take one element from each cache line.
 bool lies_across(const Tensor& x, const Tensor& out) {
   if (out.numel() < 4096 || x.shape() != out.shape() || x.strides() == out.strides()) return false;
@@ -107,7 +127,8 @@ bool lies_across(const Tensor& x, const Tensor& out) {
 }
 
 template <class T>
-void run_kernel(ElementwiseKernel<T> kernel, const Tensor& out, Operands operands, int64_t cost) {
+void run_kernel(ElementwiseKernel<T> kernel, const Tensor& out, Operands operands, int64_t cost,
+                ElementwiseKernel<T> by_number = nullptr) {
   const auto port = [&](const Tensor& x, const void* data, Converter convert) {
     return Port{static_cast<char*>(const_cast<void*>(data)), element_size(x.dtype()), convert,
                 x.dtype() == dtype_of<T>(), strides_in(out.shape(), x)};
@@ -118,7 +139,7 @@ void run_kernel(ElementwiseKernel<T> kernel, const Tensor& out, Operands operand
   for (const Tensor& given : operands) {
     if (lies_across(given, out)) {
       reordered[count] = empty_like(out, given.dtype());
-      copy_elements(reordered[count], given);
+      copy_elements(reordered[count], densified(given));
     }
     const Tensor& x = reordered[count].defined() ? reordered[count] : given;
     ports[count++] = port(x, x.raw_data(), converter(dtype_of<T>(), x.dtype()));
@@ -126,7 +147,10 @@ void run_kernel(ElementwiseKernel<T> kernel, const Tensor& out, Operands operand
   ports[0] = port(out, out.mutable_raw_data(), converter(out.dtype(), dtype_of<T>()));
   for_each_sheet(out.shape(),
                  {ports[0].strides, ports[1].strides, ports[2].strides, ports[3].strides}, cost,
-                 [&](const Sheet& sheet) { run_sheet(kernel, ports, count, sheet); });
+                 [&](const Sheet& sheet) {
+                   if (by_number != nullptr && run_by_number(by_number, ports, sheet)) return;
+                   run_sheet(kernel, ports, count, sheet);
+                 });
 }
 
 int kind(DType dtype) { return is_floating_point(dtype) ? 2 : (is_integer(dtype) ? 1 : 0); }
@@ -170,7 +194,8 @@ void compute_into(const Tensor& out, Formula formula, Operands operands, DType d
   const auto& vectorized = kernels<ElementwiseKernels>();
   if (dtype == float32) {
     if (formula == Formula::pow) return run_kernel(vectorized.pow, out, operands, 24);
-    return run_kernel(vectorized.of[static_cast<int>(formula)], out, operands, cost);
+    const int f = static_cast<int>(formula);
+    return run_kernel(vectorized.of[f], out, operands, cost, vectorized.by_number[f]);
   }
   if (const auto logic = logic_kernel_for(formula); dtype == bool_ && logic != nullptr) {
     return run_kernel(logic, out, operands, 1);

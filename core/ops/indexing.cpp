@@ -43,16 +43,45 @@ void for_each_gathered(const Tensor& picked, const Tensor& whole, int axis, cons
                });
 }
 
-/// Copies from `x`, which is dense in `order`, the slices that `index` names.
+/// Where each stretch of consecutive positions starts, and then their end. Empty if the stretches
+/// are too short to be worth copying whole.
+std::vector<int64_t> stretch_starts(const int64_t* positions, int64_t count) {
+  std::vector<int64_t> starts{0};
+  for (int64_t i = 1; i <= count; ++i) {
+    if (i == count || positions[i] != positions[i - 1] + 1) starts.push_back(i);
+    if (6 * std::ssize(starts) > count) return {};
+  }
+  return starts;
+}
+
+/// Copies from `x` the slices that `index` names. It is dense in `order`, but for gaps between
+/// those of its slowest axis.
 Tensor take_slices(const Tensor& x, const Shape& order, int axis, const Tensor& index) {
   const Lines lines = lines_along(x.shape(), order, axis);
   Shape shape = x.shape();
   const int64_t count = shape[axis] = index.numel();
   Tensor result = empty_in_order(shape, order, x.dtype());
   const int64_t bytes = lines.inner * element_size(x.dtype());
+  const int64_t pitch = x.strides()[axis] * element_size(x.dtype());
   const auto* positions = index.data<int64_t>();
   const auto* in = static_cast<const char*>(x.raw_data());
   auto* out = static_cast<char*>(result.mutable_raw_data());
+  const bool in_stretches = lines.outer >= 8 && pitch == bytes && bytes == sizeof(float);
+  const auto starts = in_stretches ? stretch_starts(positions, count) : std::vector<int64_t>();
+  if (!starts.empty()) {
+    parallel_for(lines.outer, 2 * count, [&](int64_t begin, int64_t end) {
+      for (int64_t slab = begin; slab < end; ++slab) {
+        for (size_t k = 1; k < starts.size(); ++k) {
+          const int64_t i = starts[k - 1];
+          const char* from = in + (slab * lines.length + positions[i]) * bytes;
+          char* to = out + (slab * count + i) * bytes;
+          if (starts[k] == i + 1) std::memcpy(to, from, sizeof(float));
+          if (starts[k] > i + 1) std::memcpy(to, from, (starts[k] - i) * bytes);
+        }
+      }
+    });
+    return result;
+  }
   parallel_for(lines.outer * count, lines.inner + 4, [&](int64_t begin, int64_t end) {
     for (int64_t slab = begin / count; slab * count < end; ++slab) {
       const char* from = in + slab * lines.length * bytes;
@@ -60,7 +89,7 @@ Tensor take_slices(const Tensor& x, const Shape& order, int axis, const Tensor& 
       const auto copy = [=](auto size) {
         const int64_t last = std::min(count, end - slab * count);
         for (int64_t i = std::max<int64_t>(begin - slab * count, 0); i < last; ++i)
-          std::memcpy(to + i * size, from + positions[i] * size, size);
+          std::memcpy(to + i * size, from + positions[i] * pitch, size);
       };
       // With a size that the compiler knows, one float takes no call.
       bytes == sizeof(float) ? copy(std::integral_constant<int64_t, sizeof(float)>()) : copy(bytes);
@@ -158,7 +187,8 @@ Tensor embedding(const Tensor& indices, const Tensor& weight, std::optional<int6
   const Shape row_major{0, 1};
   Shape shape = indices.shape();
   shape.push_back(weight.size(1));
-  return op.finish(take_slices(in_order(weight, row_major), row_major, 0, positions).reshape(shape),
+  const Tensor source = weight.strides()[1] == 1 ? weight : in_order(weight, row_major);
+  return op.finish(take_slices(source, row_major, 0, positions).reshape(shape),
                    [=, table = weight.shape(), saved = Saved(positions)](const Tensor& grad) {
                      const Tensor slices = grad.reshape({saved->numel(), table[1]});
                      const Tensor total = add_slices(slices, table, row_major, 0, *saved);

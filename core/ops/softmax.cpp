@@ -39,8 +39,11 @@ Tensor backward(const Tensor& y, const Tensor& grad, int axis, bool logarithm) {
   const Lines lines = lines_along(y, axis);
   if (y.numel() == 0) return grad;
   if (y.dtype() != float32 || lines.inner != 1) {
-    return logarithm ? -exp(y) * sum(grad, axis, true) + grad
-                     : y * (grad - sum(y * grad, axis, true));
+    Tensor dx = logarithm ? exp(y) : y * grad;
+    const Tensor total = -sum(logarithm ? grad : dx, axis, true);
+    compute_into(dx, Formula::mul_add, {logarithm ? dx : y, total, logarithm ? grad : dx},
+                 dx.dtype());
+    return dx;
   }
   const Tensor dy = in_order_of(grad, y);
   Tensor dx = empty_like(y);

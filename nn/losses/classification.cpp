@@ -91,8 +91,9 @@ Tensor picked_loss(Op& op, const Tensor& x, std::vector<int64_t> labels,
   const int axis = class_axis(x);
   const Lines lines = lines_along(x.shape(), memory_order(x.dim(), MemoryFormat::contiguous), axis);
   auto for_each_label = [lines, labels = std::move(labels), ignored = options.ignore_index,
-                         weights = class_weights<T>(options, lines.length)](auto body) {
-    for (int64_t slab = 0; slab < lines.outer; ++slab) {
+                         weights = class_weights<T>(options, lines.length)](
+                            int64_t begin, int64_t end, auto body) {
+    for (int64_t slab = begin; slab < end; ++slab) {
       for (int64_t i = 0; i < lines.inner; ++i) {
         const int64_t label = labels[slab * lines.inner + i];
         if (label != ignored) body((slab * lines.length + label) * lines.inner + i, weights[label]);
@@ -100,21 +101,22 @@ Tensor picked_loss(Op& op, const Tensor& x, std::vector<int64_t> labels,
     }
   };
   double total = 0, counted = 0;
-  for_each_label([&, in = x.data<T>()](int64_t place, T weight) {
+  for_each_label(0, lines.outer, [&, in = x.data<T>()](int64_t place, T weight) {
     total -= weight * in[place];
     counted += weight;
   });
   const double divisor = loss_divisor(options.reduction, x, counted);
-  return op.finish(
-      scalar_tensor(total / divisor, x.dtype()),
-      [for_each_label = std::move(for_each_label), divisor, shape = x.shape()](const Tensor& grad) {
-        const Tensor slopes = zeros(shape, grad.dtype());
-        const T share = divisor == 0 ? 0 : T(-grad.item() / divisor);
-        for_each_label([share, out = slopes.mutable_data<T>()](int64_t place, T weight) {
-          out[place] = weight * share;
-        });
-        return Gradients{slopes};
-      });
+  auto backward = [for_each_label = std::move(for_each_label), lines, divisor,
+                   shape = x.shape()](const Tensor& grad) {
+    const Tensor slopes = zeros(shape, grad.dtype());
+    const T share = divisor == 0 ? 0 : T(-grad.item() / divisor);
+    T* out = slopes.mutable_data<T>();
+    parallel_for(lines.outer, 8 * lines.inner, [&](int64_t begin, int64_t end) {
+      for_each_label(begin, end, [=](int64_t place, T weight) { out[place] = weight * share; });
+    });
+    return Gradients{slopes};
+  };
+  return op.finish(scalar_tensor(total / divisor, x.dtype()), std::move(backward));
 }
 
 /// One pass gives each label's loss and its gradient, so backward only has to scale.

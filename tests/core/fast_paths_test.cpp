@@ -103,6 +103,15 @@ TEST_CASE("padding from the tensor itself may crop as well") {
   check_equal(x.grad(), tensor({4.0, 0.0, 0.0, 0.0, 0.0}));
 }
 
+TEST_CASE("long stretches of an index select what single elements do") {
+  const Tensor x = randn({3, 4, 9, 50});
+  for (const char* mode : {"reflect", "replicate", "circular"}) {
+    check_against_float64({x}, [&](const auto& in) { return pad(in[0], {1, 2, 2, 1}, mode); });
+  }
+  const Tensor table = randn({9, 12}).narrow(1, 2, 7), rows = randint(0, 9, {20});
+  check_equal(embedding(rows, table), embedding(rows, table.contiguous()));
+}
+
 TEST_CASE("logic on bools agrees with arithmetic, across memory orders") {
   const Tensor a = rand({70, 90}) < 0.5, b = (rand({90, 70}) < 0.5).t();
   const Tensor count = a.to(int64) + b.to(int64);
