@@ -3,6 +3,7 @@
 Imports wait until they are needed, so that a process holds one peer only.
 """
 
+import logging
 import os
 import re
 import sys
@@ -62,6 +63,7 @@ def answer(request: Json) -> Json:
 
 
 def main() -> None:
+    logging.disable(logging.WARNING)  # ONNX Runtime gives advice on every model.
     if ENGINE == "jax":  # It starts a thread for each core that it may use.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
     else:
