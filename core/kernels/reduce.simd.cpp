@@ -21,9 +21,10 @@ STEPGRAD_INLINE V term(const float* from) {
 
 template <Fold f, class V>
 STEPGRAD_INLINE V combine(V a, V b) {
-  // NOLINTNEXTLINE(misc-redundant-expression)
-  if constexpr (f == Fold::max || f == Fold::min)
-    return select(b == b, f == Fold::max ? at_least(a, b) : at_most(a, b), b);
+  if constexpr (f == Fold::max || f == Fold::min) {
+    const V extreme = f == Fold::max ? at_least(a, b) : at_most(a, b);
+    return select(b == b, extreme, b);  // NOLINT(misc-redundant-expression): false for NaN.
+  }
   return f == Fold::prod ? a * b : a + b;
 }
 

@@ -7,7 +7,9 @@
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/parallel.hpp>
 #include <stepgrad/core/tensor/copy.hpp>
+#include <stepgrad/core/tensor/strided_loop.hpp>
 #include <stepgrad/core/tensor/tensor_impl.hpp>
+#include <utility>
 
 namespace stepgrad {
 namespace {
@@ -82,6 +84,32 @@ Tensor fold_lines(Fold& kind, Tensor x, Lines lines) {
   return x;
 }
 
+/// Folds one short axis of float32 rows that have gaps between them, without a dense copy first.
+/// Undefined if `x` is not such, or has no such axis.
+Tensor fold_across_gaps(Fold kind, const Tensor& x, const Shape& axes, const Shape& order) {
+  if (x.dtype() != float32 || x.is_dense() || x.strides()[order.back()] != 1) return {};
+  const int64_t fastest = order.back();
+  const bool along_rows = std::find(axes.begin(), axes.end(), fastest) != axes.end();
+  const int64_t axis = along_rows ? fastest : axes[0];
+  const int64_t length = x.size(axis), stride = x.strides()[axis];
+  if (x.size(fastest) < 8 || length > 1024 || (!along_rows && stride <= 1)) return {};
+
+  Shape shape = x.shape();
+  shape[axis] = 1;
+  Tensor result = empty_in_order(shape, order, float32);
+  const int64_t width = std::exchange(shape[fastest], 1);
+  const ReduceKernel<float> kernel = fold_kernel_for<float>(kind);
+  const auto* in = x.data<float>();
+  auto* out = result.mutable_data<float>();
+  for_each_run(shape, {result.strides(), x.strides()}, length * width, [&](const Run& run) {
+    for (int64_t i = 0; i < run.length; ++i) {
+      kernel(out + run.offset[0] + i * run.step[0], in + run.offset[1] + i * run.step[1], length,
+             stride, width);
+    }
+  });
+  return result;
+}
+
 }  // namespace
 
 Tensor fold(Fold kind, const Tensor& x, const Shape& axes) {
@@ -98,6 +126,10 @@ Tensor fold(Fold kind, const Tensor& x, const Shape& axes) {
     return fold(Fold::sum, compute(Formula::square, {x}, dtype), axes);
   }
   if (shape == x.shape()) return x.dtype() == dtype ? x.clone() : x.to(dtype);
+  if (Tensor part = fold_across_gaps(kind, x, axes, order); part.defined()) {
+    if (part.shape() == shape) return part;
+    return fold(kind == Fold::sum_of_squares ? Fold::sum : kind, part, axes);
+  }
 
   // From the fastest axis on, axes that are neighbours in memory fold in one pass.
   Tensor values = densified(x.to(dtype));

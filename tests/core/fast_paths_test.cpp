@@ -84,6 +84,14 @@ TEST_CASE("running sums, norms and triangles match float64 along every axis") {
   check_against_float64({x.transpose(1, 2)}, [](const auto& in) { return triu(in[0], -7); });
 }
 
+TEST_CASE("rows with gaps between them reduce as dense ones do") {
+  const Tensor x = randn({5, 1, 19, 40}).narrow(3, 2, 21);
+  for (const Dims& axes : {Dims{0}, {3}, {1, 2}, {0, 3}, {}}) {
+    check_equal(amax(x, axes), amax(x.contiguous(), axes));
+    check_close(norm(x, 2, axes), norm(x.contiguous(), 2, axes));
+  }
+}
+
 TEST_CASE("a float32 power is the float64 one, rounded") {
   const Tensor special = tensor(
       {0.0, -0.0, 1.0, -1.0, -2.0, 2.0, 3.0, 1e-40, 1e30, -1e30, HUGE_VAL, -HUGE_VAL, double{NAN}});
