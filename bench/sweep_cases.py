@@ -227,7 +227,9 @@ FAMILIES: dict[str, Family] = {
     **names("layer_norm rms_norm LayerNorm RMSNorm", row_norm),
     **names("cross_entropy nll_loss", classes),
     "multi_margin_loss": partial(classes, ranks=(2,)),
-    **names("mse_loss l1_loss binary_cross_entropy_with_logits kl_div", with_target),
+    **names(
+        "distillation_loss mse_loss l1_loss binary_cross_entropy_with_logits kl_div", with_target
+    ),
     "binary_cross_entropy": partial(with_target, span=PROBABILITY),
     **names("hinge_loss hinge_embedding_loss", partial(with_target, values="sign")),
     **names("SGD SGD/momentum Adam AdamW clip_grad_norm_ clip_grad_value_", parameters),

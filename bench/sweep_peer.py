@@ -75,6 +75,11 @@ def self_attention(x: Any, n: Any) -> Call:
     return lambda: layer(x[0], x[0], x[0], need_weights=False)
 
 
+def distillation(x: Any, _: Any) -> Tensor:
+    terms = F.kl_div((x[0] / 2).log_softmax(1), (x[1] / 2).softmax(1), reduction="none")
+    return terms.sum(1).mean() * 4
+
+
 def learnable(_: Any) -> Any:
     layer = _LearnableFakeQuantize(quantization.MinMaxObserver, scale=0.02, zero_point=128.0)
     layer.enable_param_learning()
@@ -178,6 +183,7 @@ MAKERS: dict[str, Maker] = {
     "rms_norm": op(lambda x, n: F.rms_norm(x[0], n, x[1])),
     "binary_cross_entropy": op(lambda x, n: F.binary_cross_entropy(*x)),
     "binary_cross_entropy_with_logits": op(lambda x, n: F.binary_cross_entropy_with_logits(*x)),
+    "distillation_loss": op(distillation),
     "hinge_loss": op(lambda x, n: (1 - x[0] * x[1]).clamp(min=0).mean()),
     **layers("ReLU ReLU6 Sigmoid Tanh SiLU GELU LeakyReLU Hardtanh", lambda n: ()),
     **layers("Dropout Identity Flatten", lambda n: ()),

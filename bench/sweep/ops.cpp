@@ -103,7 +103,7 @@ OpTable op_table() {
 
       BINARY(cross_entropy), BINARY(nll_loss), BINARY(multi_margin_loss), BINARY(mse_loss),
       BINARY(l1_loss), BINARY(binary_cross_entropy), BINARY(binary_cross_entropy_with_logits),
-      BINARY(kl_div), BINARY(hinge_loss), BINARY(hinge_embedding_loss),
+      BINARY(kl_div), BINARY(hinge_loss), BINARY(hinge_embedding_loss), BINARY(distillation_loss),
 
       OP("fake_quantize", quant::fake_quantize(x[0], 0.02, 128, 0, 255)),
       OP("fake_quantize/channels", quant::fake_quantize(x[0], x[1], x[2], 0, 255, 1)),
