@@ -35,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--seconds", type=float, default=0.5, help="of each measurement")
     parser.add_argument("--rounds", type=positive, default=3, help="measurements of each side")
     parser.add_argument("--steps", type=positive, default=10_000, help="for --steady")
-    parser.add_argument("--seed", type=int, default=0, help="of the sweep's shapes")
+    parser.add_argument("--seed", type=int, default=3, help="of the sweep's shapes")
     parser.add_argument("--filter", default="", help="a pattern for part of the sweep; not saved")
     parser.add_argument("--bin", type=Path, default=HERE.parent / "build/bin", help="our programs")
     parser.add_argument("--results", type=Path, default=RESULTS)

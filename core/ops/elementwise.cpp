@@ -101,11 +101,11 @@ void run_sheet(ElementwiseKernel<T> kernel, const Ports& ports, int count, const
   }
 }
 
-/// Arithmetic with one number for each row needs no buffer. Returns whether the sheet is such.
+/// Arithmetic with one number for each long row needs no buffer. Returns whether the sheet is such.
 template <class T>
 bool run_by_number(ElementwiseKernel<T> kernel, const Ports& ports, const Sheet& sheet) {
   const Run& run = sheet.run;
-  if (run.step[0] != 1 || run.step[1] != 1 || run.step[2] != 0) return false;
+  if (run.length < 32 || run.step[0] != 1 || run.step[1] != 1 || run.step[2] != 0) return false;
   if (!ports[0].same_type || !ports[1].same_type || !ports[2].same_type) return false;
   for (int64_t row = 0; row < sheet.rows; ++row) {
     const auto at = [&](int i) {

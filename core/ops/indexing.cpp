@@ -20,9 +20,11 @@ Tensor checked_index(const char* op, const Tensor& index, int64_t limit) {
                  to_string(index.dtype()));
   Tensor result = index.to(int64).contiguous();
   const auto* first = result.data<int64_t>();
-  std::for_each(first, first + result.numel(), [=](int64_t i) {
-    STEPGRAD_CHECK(i >= 0 && i < limit, IndexError,
-                   "{}: index {} is out of range; expected 0 to {}", op, i, limit - 1);
+  parallel_for(result.numel(), 2, [=](int64_t begin, int64_t end) {
+    const auto* stray = std::find_if(first + begin, first + end,
+                                     [=](uint64_t i) { return i >= static_cast<uint64_t>(limit); });
+    STEPGRAD_CHECK(stray == first + end, IndexError,
+                   "{}: index {} is out of range; expected 0 to {}", op, *stray, limit - 1);
   });
   return result;
 }
@@ -35,7 +37,7 @@ void for_each_gathered(const Tensor& picked, const Tensor& whole, int axis, cons
   const int64_t pitch = std::exchange(strides[axis], 0);
   const auto* positions = index.data<int64_t>();
   for_each_run(index.shape(), {index.strides(), picked.strides(), strides}, cost,
-               [&](const Run& run) {
+               [&](const Run run) {  // A copy, which no write can change.
                  for (int64_t i = 0; i < run.length; ++i) {
                    move(run.offset[1] + i * run.step[1],
                         run.offset[2] + i * run.step[2] + positions[run.offset[0] + i] * pitch);
