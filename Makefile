@@ -2,13 +2,14 @@
 
 PRESET ?= release
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+PYTHON ?= .venv/python/bin/python
 PEERS_PYTHON ?= .venv/peers/bin/python
 
 BUILD := $(if $(filter release ci,$(PRESET)),build,build-$(PRESET))
 CMAKE_BUILD := cmake --build --preset $(PRESET) --parallel $(JOBS)
 LINT := .venv/lint/bin
 PEERS_VENV := $(if $(filter .venv/%,$(PEERS_PYTHON)),.venv/peers/installed)
-CPP_FILES = $(shell find core nn quant examples bench tests -name '*.cpp' -o -name '*.hpp')
+CPP_FILES = $(shell find core nn quant examples bench python tests -name '*.cpp' -o -name '*.hpp')
 
 INSTALL := tools/install_packages.sh
 BUILD_PACKAGES := g++ cmake ninja-build python3 libxtensor-dev libxsimd-dev libfmt-dev \
@@ -19,6 +20,7 @@ CORTEX_M_PACKAGES := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
 
 .NOTPARALLEL:
 .PHONY: course course-pages
+.PHONY: configure-python python test-python check-python check-wheel
 .PHONY: all help configure demo test bench bench-page lint lint-format lint-layers lint-python \
   lint-tidy format check-peers check-all clean
 
@@ -45,6 +47,18 @@ course-pages: course ## Renew the output and the pictures on the lessons' pages
 test: all ## Run the test suite
 	ctest --preset $(PRESET)
 
+# The extension links the library of the same build folder, so that is compiled only once.
+configure-python: configure .venv/python/installed
+	@$(INSTALL) python3-dev
+	cmake --preset $(PRESET) -DSTEPGRAD_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(PYTHON)) \
+	  -Dnanobind_DIR=$$(.venv/python/bin/python -m nanobind --cmake_dir)
+
+python: configure-python ## Build the Python package, which imports with PYTHONPATH=build/python
+	$(CMAKE_BUILD) --target python-package
+
+test-python: python ## Run pytest; ARGS go to it
+	PYTHONPATH=$(BUILD)/python $(PYTHON) -m pytest $(ARGS)
+
 bench: configure $(PEERS_VENV) ## Time stepgrad beside its peers; ARGS=--help shows the options
 	$(CMAKE_BUILD) --target stepgrad-bench stepgrad-sweep
 	$(PEERS_PYTHON) bench/compare.py --bin $(BUILD)/bin $(ARGS)
@@ -61,12 +75,13 @@ lint-format:
 lint-layers: configure
 	python3 tools/check_layers.py
 
-lint-python: .venv/lint/installed
+lint-python: .venv/lint/installed python
 	$(LINT)/ruff format --check
 	$(LINT)/ruff check
 	$(LINT)/mypy
+	MYPYPATH=$(BUILD)/python $(LINT)/mypy --config-file python/mypy.ini
 
-lint-tidy: configure ## Run clang-tidy alone, on FILES if that is set
+lint-tidy: configure-python ## Run clang-tidy alone, on FILES if that is set
 	@$(INSTALL) $(LINT_PACKAGES)
 	@python3 tools/tidy.py --build $(BUILD) --jobs $(JOBS) $(or $(FILES),$(filter %.cpp,$(CPP_FILES)))
 
@@ -82,7 +97,13 @@ check-peers: configure $(PEERS_VENV) ## Compare with PyTorch, ONNX Runtime and a
 	  echo "$$check"; $(PEERS_PYTHON) "$$check" $(BUILD); \
 	done
 
-check-all: test lint check-peers ## Run the tests, the linters and the peer checks
+check-python: $(PEERS_VENV) ## Compare the Python package with PyTorch, and try it on real weights
+	$(MAKE) test-python PYTHON=$(PEERS_PYTHON) ARGS="-m peers"
+
+check-wheel: configure-python ## Install the Python package with pip in fresh environments
+	python/tests/check_wheel.sh
+
+check-all: test test-python lint check-peers check-python check-wheel ## Run the tests, the linters and the peer checks
 
 clean: ## Remove the build folder
 	rm -rf $(BUILD)

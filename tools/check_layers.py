@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-LAYERS = ["core", "nn", "quant", "examples", "bench", "tests"]
+LAYERS = ["core", "nn", "quant", "examples", "bench", "python", "tests"]
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"](.+?)[>"]')
 QUANTIZATION = re.compile(r"quant(?!it|ile)", re.IGNORECASE)
 

@@ -31,6 +31,8 @@ def run_tidy(sources: list[Path], build: Path) -> subprocess.CompletedProcess[st
     ]
     if is_kernel(sources[0]) and platform.machine() == "x86_64":
         flags += X86_KERNEL_FLAGS
+    if sources[0].resolve().is_relative_to(ROOT / "python"):
+        flags += (build / "python" / "flags.txt").read_text().splitlines()
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
         programs = [source for source in sources if "\nint main(" in source.read_text()]
         for number, source in enumerate(sources):

@@ -1,0 +1,3 @@
+"""Where PyTorch keeps `Parameter`."""
+
+from .._C.core import Parameter as Parameter

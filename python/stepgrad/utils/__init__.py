@@ -1,0 +1,5 @@
+"""Helpers, where PyTorch keeps them."""
+
+from . import data
+
+__all__ = ["data"]
