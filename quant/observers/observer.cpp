@@ -33,7 +33,7 @@ void Observer::observe(const Tensor& x) {
   const Unobserved unobserved;
   const ValueRange range = value_range(x, spec_.granularity());
   STEPGRAD_CHECK(
-      !has_data() ||
+      (!has_data() && max_val->numel() == 0) ||
           (range.min.numel() == min_val->numel() && range.max.numel() == max_val->numel()),
       ValueError,
       "got shape {}, which has {} slice(s) {}, but earlier tensors had {}; use an observer "
