@@ -1,5 +1,3 @@
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <stepgrad/core/io/npy.hpp>
 #include <stepgrad/core/io/npy_header.hpp>
@@ -11,15 +9,6 @@
 
 namespace stepgrad {
 namespace {
-
-/// Faults on small pages would take longer than the reading.
-void prefer_huge_pages([[maybe_unused]] char* data, [[maybe_unused]] int64_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr int64_t huge_page = 1 << 21;
-  const int64_t skipped = -reinterpret_cast<intptr_t>(data) & (huge_page - 1);
-  if (bytes - skipped >= huge_page) madvise(data + skipped, bytes - skipped, MADV_HUGEPAGE);
-#endif
-}
 
 /// The elements as they lie in the file, in this machine's byte order.
 Tensor read_elements(const InputFile& file, const NpyHeader& header, DType dtype) {

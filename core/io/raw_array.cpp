@@ -1,3 +1,5 @@
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstring>
 #include <stepgrad/core/io/raw_array.hpp>
@@ -32,6 +34,15 @@ void swap_bytes(void* elements, int64_t count, int64_t element_bytes) {
   if (element_bytes == 2) swap_words<uint16_t>(bytes, count);
   if (element_bytes == 4) swap_words<uint32_t>(bytes, count);
   if (element_bytes == 8) swap_words<uint64_t>(bytes, count);
+}
+
+void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr int64_t huge_page = 1 << 21;
+  const int64_t skipped = -reinterpret_cast<intptr_t>(data) & (huge_page - 1);
+  if (bytes - skipped >= huge_page)
+    madvise(static_cast<char*>(data) + skipped, bytes - skipped, MADV_HUGEPAGE);
+#endif
 }
 
 }  // namespace stepgrad

@@ -49,32 +49,67 @@ std::string Cell::text() const {
   return result;
 }
 
+int64_t count_of(std::string_view text, char letter) {
+  constexpr size_t block =
+      240;  // Its count fits a byte, so the loop takes whole vectors at a time.
+  int64_t total = 0;
+  for (size_t start = 0; start < text.size(); start += block) {
+    uint8_t count = 0;
+    for (const char c : text.substr(start, block)) count += c == letter ? 1 : 0;
+    total += count;
+  }
+  return total;
+}
+
+Cell CellCursor::next() {
+  const char* end = at;  // The text's last '\n' stops each scan.
+  while (*end == ' ') ++end;
+  Cell cell{.quoted = *end == '"'};
+  if (cell.quoted) {
+    const size_t closing = closing_quote(text, end - text.data());
+    if (closing == std::string_view::npos) {
+      problem = "has a quote that is never closed";
+      return {};
+    }
+    cell.raw = trimmed(end + 1, text.data() + closing);
+    end = text.data() + closing + 1;
+  }
+  const char* first = end;
+  while (*end != separator && *end != '\n') ++end;
+  const std::string_view bare = trimmed(first, end);
+  if (!cell.quoted) cell.raw = bare;
+  if (cell.quoted && !bare.empty()) problem = "has text after a closing quote";
+  at = end + 1;
+  return cell;
+}
+
+void CellCursor::skip(int64_t cells) {
+  // Where there are no quotes, separators can be counted a stretch at a time.
+  constexpr int64_t stretch = 32;
+  const char* ahead = at;
+  for (; separator != ' ' && text.end() - ahead > stretch; ahead += stretch) {
+    uint8_t separators = 0, quotes = 0;
+    for (int64_t i = 0; i < stretch; ++i) {
+      separators += ahead[i] == separator ? 1 : 0;
+      quotes += ahead[i] == '"' ? 1 : 0;
+    }
+    if (quotes > 0 || separators >= cells) break;
+    cells -= separators;
+  }
+  while (ahead > at && ahead[-1] != separator) --ahead;
+  for (at = ahead; cells > 0; --cells) next();
+}
+
 void Record::read(std::string_view text, size_t offset, char separator) {
   cells.clear();
   start = offset;
-  problem = nullptr;
-  const char* at = text.data() + offset;  // The text's last '\n' stops each scan.
-  for (; problem == nullptr; ++at) {
-    while (*at == ' ') ++at;
-    const bool quoted = *at == '"';
-    if (quoted) {
-      const size_t closing = closing_quote(text, at - text.data());
-      if (closing == std::string_view::npos) {
-        problem = "has a quote that is never closed";
-        break;
-      }
-      cells.push_back({trimmed(at + 1, text.data() + closing), true});
-      at = text.data() + closing + 1;
-    }
-    const char* first = at;
-    while (*at != separator && *at != '\n') ++at;
-    const std::string_view bare = trimmed(first, at);
-    if (!quoted) cells.push_back({bare});
-    if (quoted && !bare.empty()) problem = "has text after a closing quote";
-    if (std::ssize(cells) > max_table_columns) problem = "has more than 1048576 cells";
-    if (*at == '\n') break;
-  }
-  end = (problem != nullptr ? text.find('\n', start) : at - text.data()) + 1;
+  CellCursor cursor{text, separator, text.data() + offset};
+  do {
+    cells.push_back(cursor.next());
+    if (std::ssize(cells) > max_table_columns) cursor.problem = "has more than 1048576 cells";
+  } while (cursor.problem == nullptr && cursor.at[-1] != '\n');
+  problem = cursor.problem;
+  end = problem != nullptr ? text.find('\n', start) + 1 : cursor.at - text.data();
 }
 
 int64_t Record::filled() const {

@@ -18,6 +18,22 @@ struct Cell {
   std::string text() const;
 };
 
+/// Walks along the cells of one record.
+struct CellCursor {
+  std::string_view text;
+  char separator;
+  const char* at;                 ///< The start of the next cell.
+  const char* problem = nullptr;  ///< Why the last cell was malformed, if it was.
+
+  /// Moves past the cell, and past the separator or line end after it.
+  Cell next();
+  /// Moves past cells that are known to be there, and to be followed by another.
+  void skip(int64_t cells);
+};
+
+/// How often `letter` comes in `text`.
+int64_t count_of(std::string_view text, char letter);
+
 /// A line, or several if a quoted cell holds line ends.
 struct Record {
   std::vector<Cell> cells;

@@ -6,6 +6,7 @@
 #include <set>
 #include <stepgrad/core/io/cell_numbers.hpp>
 #include <stepgrad/core/io/input_file.hpp>
+#include <stepgrad/core/io/raw_array.hpp>
 #include <stepgrad/core/io/records.hpp>
 #include <stepgrad/core/io/table.hpp>
 #include <stepgrad/core/io/text.hpp>
@@ -15,7 +16,7 @@
 namespace stepgrad {
 namespace {
 
-constexpr int64_t cost_of_a_cell = 100;  // In floats streamed, for parallel_for.
+constexpr int64_t cost_of_a_cell = 30;  // In floats streamed, for parallel_for.
 
 /// UTF-8 without a byte-order mark, in which every line ends in '\n'.
 std::string plain_text(std::string&& bytes, const std::string& encoding) {
@@ -57,8 +58,10 @@ Table::Table(std::string name, std::string bytes, const TableOptions& options)
     : name_(std::move(name)) {
   STEPGRAD_CHECK(!options.decimal || options.decimal == '.' || options.decimal == ',', ValueError,
                  "table: got the decimal mark '{}', expected '.' or ','", *options.decimal);
-  STEPGRAD_CHECK(options.separator != '"' && options.separator != '\n', ValueError,
-                 "table: a quote or a line end cannot be the separator");
+  STEPGRAD_CHECK(
+      !options.separator ||
+          std::string_view("\"\n\r-.0123456789").find(*options.separator) == std::string_view::npos,
+      ValueError, "table: a quote, a line end or a part of a number cannot be the separator");
   check_table_size(name_, std::ssize(bytes), options);
   try {
     text_ = plain_text(std::move(bytes), options.encoding);
@@ -104,7 +107,7 @@ void Table::find_rows(size_t offset) {
     const std::string_view line = text.substr(offset, end - offset);
     const bool plain = line[0] > ' ' && line[0] != separator_ && separator_ != ' ' &&
                        line.find('"') == std::string_view::npos &&
-                       std::count(line.begin(), line.end(), separator_) + size_t{1} == width;
+                       count_of(line, separator_) + size_t{1} == width;
     if (!plain) {
       record.read(text, offset, separator_);
       end = record.end;
@@ -184,9 +187,27 @@ double Table::number(std::string_view cell, int64_t row, int64_t column) const {
                  place(row, column), in_quotes(cell));
   STEPGRAD_CHECK(!is_number(cell), FileError, "{}: got {}, but the table's decimal mark is '{}'",
                  place(row, column), in_quotes(cell), decimal_.value_or('.'));
-  throw FileError(fmt::format("{}: got {}, expected a number; correct it, or ignore the column",
-                              place(row, column),
+  throw FileError(fmt::format("{}: got {}, expected a number", place(row, column),
                               cell.empty() ? "an empty cell" : in_quotes(cell)));
+}
+
+/// `columns` rise. Most cells are parsed as they are passed over, without being split off first.
+void Table::read_numbers(int64_t row, const std::vector<int64_t>& columns,
+                         double* by_column) const {
+  const char separator = separator_, decimal = decimal_.value_or(separator);
+  CellCursor cursor{text_, separator, &text_[row_starts_[row]]};
+  int64_t next_column = 0;
+  for (const int64_t column : columns) {
+    if (column > next_column) cursor.skip(column - next_column);
+    next_column = column + 1;
+    const char* end =
+        decimal == separator ? nullptr : parse_short_number(cursor.at, decimal, by_column[column]);
+    if (end != nullptr && (*end == separator || *end == '\n')) {
+      cursor.at = end + 1;
+    } else {
+      by_column[column] = number(cursor.next().raw, row, column);
+    }
+  }
 }
 
 Tensor Table::numbers(const std::vector<int64_t>& columns, DType dtype) const {
@@ -195,15 +216,19 @@ Tensor Table::numbers(const std::vector<int64_t>& columns, DType dtype) const {
   for (const int64_t column : columns) check_column(column);
   const int64_t width = std::ssize(columns);
   Tensor result = empty({rows(), width}, dtype);
+  prefer_huge_pages(result.mutable_raw_data(), result.nbytes());
+  std::vector<int64_t> in_order = columns;
+  std::sort(in_order.begin(), in_order.end());
+  in_order.erase(std::unique(in_order.begin(), in_order.end()), in_order.end());
   visit_floating(dtype, [&]<class T>() {
     T* const values = result.mutable_data<T>();
     parallel_for(rows(), std::ssize(columns_) * cost_of_a_cell, [&](int64_t begin, int64_t end) {
-      Record record;
+      std::vector<double> by_column(columns_.size());
       T* to = values + begin * width;
       for (int64_t row = begin; row < end; ++row) {
-        record.read(text_, row_starts_[row], separator_);
+        read_numbers(row, in_order, by_column.data());
         for (const int64_t column : columns) {
-          const double value = number(record.cells[column].raw, row, column);
+          const double value = by_column[column];
           STEPGRAD_CHECK(std::abs(value) <= std::numeric_limits<T>::max(), FileError,
                          "{}: {} is too large for {}", place(row, column), value, to_string(dtype));
           *to++ = static_cast<T>(value);
@@ -218,10 +243,10 @@ std::vector<std::string> Table::text(int64_t column) const {
   check_column(column);
   std::vector<std::string> cells(row_starts_.size());
   parallel_for(rows(), std::ssize(columns_) * cost_of_a_cell, [&](int64_t begin, int64_t end) {
-    Record record;
     for (int64_t row = begin; row < end; ++row) {
-      record.read(text_, row_starts_[row], separator_);
-      cells[row] = record.cells[column].text();
+      CellCursor cursor{text_, separator_, &text_[row_starts_[row]]};
+      cursor.skip(column);
+      cells[row] = cursor.next().text();
       STEPGRAD_CHECK(!cells[row].empty(), FileError,
                      "{}: got an empty cell; fill it, or remove the row", place(row, column));
     }
@@ -235,7 +260,7 @@ std::vector<int64_t> Table::lines() const {
   int64_t line = 1;
   size_t counted = 0;
   for (const size_t start : row_starts_) {
-    line += std::count(&text_[counted], &text_[start], '\n');
+    line += count_of({&text_[counted], start - counted}, '\n');
     lines.push_back(line);
     counted = start;
   }
@@ -250,8 +275,7 @@ std::string Table::place(int64_t row, int64_t column) const {
 }
 
 std::string Table::line_at(size_t offset) const {
-  return fmt::format("'{}', line {}", name_,
-                     std::count(text_.data(), text_.data() + offset, '\n') + 1);
+  return fmt::format("'{}', line {}", name_, count_of({text_.data(), offset}, '\n') + 1);
 }
 
 void Table::check_column(int64_t column) const {
@@ -264,6 +288,7 @@ Table read_table(const std::string& path, const TableOptions& options) {
   check_table_size(path, file.size(), options);
   std::string bytes;
   bytes.reserve(file.size() + 1);  // With room for a last line end.
+  prefer_huge_pages(bytes.data(), file.size());
   bytes.resize(file.size());
   file.read(0, bytes.data(), file.size());
   return {path, std::move(bytes), options};

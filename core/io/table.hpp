@@ -48,6 +48,7 @@ class Table {
   void find_rows(size_t offset);
   std::optional<char> find_decimal() const;
   double number(std::string_view cell, int64_t row, int64_t column) const;
+  void read_numbers(int64_t row, const std::vector<int64_t>& columns, double* by_column) const;
   std::string line_at(size_t offset) const;
   void check_column(int64_t column) const;
 

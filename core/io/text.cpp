@@ -61,7 +61,13 @@ std::string printable(std::string_view text) {
 std::string in_quotes(std::string_view text) {
   size_t kept = std::min<size_t>(text.size(), 60);
   while (kept > 0 && kept < text.size() && (text[kept] & 0xc0) == 0x80) --kept;  // Whole letters.
-  return "'" + printable(text.substr(0, kept)) + (kept < text.size() ? "...'" : "'");
+  std::string shown = printable(text.substr(0, kept));
+  // An accent stored apart from its letter would make two labels that differ look the same.
+  for (size_t at = 0; at + 1 < shown.size(); ++at) {
+    if (shown[at] == '\xcc')
+      shown.replace(at, 2, fmt::format("\\u{:04x}", 0x300 + (shown[at + 1] & 0x3f)));
+  }
+  return "'" + shown + (kept < text.size() ? "...'" : "'");
 }
 
 std::string in_quotes(const std::vector<std::string>& texts) {

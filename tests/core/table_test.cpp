@@ -131,11 +131,32 @@ TEST_CASE("any text gives a table or a FileError") {
   CHECK(read > 50);
 }
 
+TEST_CASE("any choice of columns gives the numbers that strtod does") {
+  std::mt19937 random(2);
+  constexpr int rows = 200, width = 30;
+  std::string text;
+  std::vector<double> expected;
+  for (int i = 0; i < rows * width; ++i) {
+    std::string cell = random() % 2 == 0 ? "-" : "";
+    for (auto n = random() % 9 + 1; n > 0; --n) cell += std::to_string(random() % 10);
+    for (auto n = random() % 12, all = n; n > 0; --n)
+      cell += (n == all ? "." : "") + std::to_string(random() % 10);
+    expected.push_back(std::strtod(cell.c_str(), nullptr));
+    text += (random() % 15 == 0 ? " \"" + cell + '"' : cell) + ((i + 1) % width == 0 ? "\n" : ",");
+  }
+  const Table table("t.csv", text);
+  const Tensor all = tensor(expected).view({rows, width});
+  for (int64_t column = 0; column < width; ++column) {
+    const std::vector<int64_t> chosen{column, column / 3, column};
+    check_equal(table.numbers(chosen, float64), index_select(all, 1, tensor(chosen)));
+  }
+}
+
 TEST_CASE("a long table gives the same numbers, and the same first error, on any threads") {
   std::string text = "a,b\n";
-  for (int i = 0; i < 4000; i += 2) text += std::to_string(i) + "," + std::to_string(i + 1) + "\n";
+  for (int i = 0; i < 8000; i += 2) text += std::to_string(i) + "," + std::to_string(i + 1) + "\n";
   with_threads(GENERATE(1, 3), [&] {
-    check_equal(all_numbers(text).flatten(), arange(4000, float64));
+    check_equal(all_numbers(text).flatten(), arange(8000, float64));
     CHECK_THROWS_WITH(all_numbers("a,b\n0,?\n" + text.substr(4) + "0,!\n"), mentions("line 2,"));
   });
 }
@@ -148,5 +169,6 @@ TEST_CASE("text stays text in a CSV cell and in a message") {
   for (const std::string label : {"a,b", "say \"hi\"", "two\nlines", "x;=1", "plain"})
     CHECK(Table("t.csv", "n,label\n1," + csv_cell(label)).text(1)[0] == label);
   CHECK(in_quotes("\x1b[31mred\n\u009b") == "'\\x1b[31mred\\x0a\\x9b'");
+  CHECK(in_quotes("cafe\u0301") == "'cafe\\u0301'");
   CHECK(in_quotes(std::string(59, 'a') + "é") == "'" + std::string(59, 'a') + "...'");
 }
