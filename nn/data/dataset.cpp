@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <stepgrad/core/io/text.hpp>
 #include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/ops/indexing.hpp>
@@ -18,8 +19,8 @@ Source test_source(const std::string& path) {
 
 Selection selection_for(const Schema& schema, const DatasetOptions& options) {
   return {.inputs = schema.columns,
-          .labels = options.labels.empty() ? schema.label_columns : options.labels,
-          .ignored = options.ignored,
+          .labels = options.label.empty() ? schema.label_columns : options.label,
+          .ignored = options.ignore,
           .task = schema.is_regression() ? Task::regression : Task::classification};
 }
 
@@ -65,9 +66,9 @@ Split hold_out(const Examples& examples, const Tensor& classes, const DatasetOpt
   return {tensor(train), tensor(test)};
 }
 
-/// A class with one example among many is usually a slip, as "Setosa" beside "setosa" is.
-std::vector<std::string> note_lone_labels(const Examples& examples, const Tensor& classes,
-                                          const Schema& schema) {
+/// A class with one example is usually a slip, as is "Setosa" beside "setosa".
+std::vector<std::string> note_odd_labels(const Examples& examples, const Tensor& classes,
+                                         const Schema& schema) {
   constexpr size_t most_notes = 3;
   const auto* label = classes.data<int64_t>();
   std::vector<int64_t> counts(schema.classes.size());
@@ -77,6 +78,13 @@ std::vector<std::string> note_lone_labels(const Examples& examples, const Tensor
     if (counts[label[i]] > 1) continue;
     notes.push_back(fmt::format("{}: no other example has the label {}", examples.place(i),
                                 in_quotes(schema.classes[label[i]])));
+  }
+  std::map<std::string, std::string> by_letters;
+  for (const std::string& name : schema.classes) {
+    const auto [other, fresh] = by_letters.emplace(lower_case(name), name);
+    if (fresh || name.size() == 1 || notes.size() == most_notes) continue;
+    notes.push_back(fmt::format("'{}': the labels {} and {} count as two classes", examples.name,
+                                in_quotes(other->second), in_quotes(name)));
   }
   return notes;
 }
@@ -95,10 +103,10 @@ Dataset load_dataset(const std::string& path, const DatasetOptions& options) {
                  "'{}' has a test set but nothing to train on", path);
   if (!options.test.empty()) sources.test = test_source(options.test);
 
-  Selection selection = options.schema ? selection_for(*options.schema, options)
-                                       : Selection{.labels = options.labels,
-                                                   .ignored = options.ignored,
-                                                   .task = options.fit.task};
+  Selection selection =
+      options.schema
+          ? selection_for(*options.schema, options)
+          : Selection{.labels = options.label, .ignored = options.ignore, .task = options.fit.task};
   const Examples examples = read_labelled(sources.train, selection, options.table);
   std::optional<Examples> test;
   if (!options.validation && !sources.test.inputs.empty()) {
@@ -115,7 +123,7 @@ Dataset load_dataset(const std::string& path, const DatasetOptions& options) {
   Schema& schema = data.schema;
   const bool one_class_each = !schema.is_regression() && !schema.label_per_token;
   const Tensor classes = one_class_each ? schema.targets(examples) : Tensor();
-  if (one_class_each) data.notes = note_lone_labels(examples, classes, schema);
+  if (one_class_each) data.notes = note_odd_labels(examples, classes, schema);
   const Split split = test ? Split{arange(examples.size())} : hold_out(examples, classes, options);
   if (!options.schema) measure_scaling(schema, examples, split.train);
 

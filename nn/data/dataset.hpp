@@ -7,9 +7,9 @@ namespace stepgrad::nn {
 
 struct DatasetOptions {
   /// A table's label columns, by name or by position from 1. For one array, the file of its labels.
-  std::vector<std::string> labels{};
-  std::vector<std::string> ignored{};  ///< Columns that are not inputs.
-  std::string test{};                  ///< A table or folder, in place of the data's own test set.
+  std::vector<std::string> label{};
+  std::vector<std::string> ignore{};  ///< Columns that are not inputs.
+  std::string test{};                 ///< A table or folder, in place of the data's own test set.
   /// Where there is no test set, this share of the examples is held out, from each class alike.
   double holdout = 0.2;
   uint64_t split_seed = 0;

@@ -92,7 +92,13 @@ void read_labels(const Table& table, const std::vector<int64_t>& columns, Task t
 Examples read_examples(const Table& table, const Selection& selection) {
   const std::vector<int64_t> labels = table.find(selection.labels);
   const std::vector<int64_t> inputs = input_columns(table, selection);
-  Examples examples{.name = table.name(), .x = table.numbers(inputs)};
+  Examples examples{.name = table.name()};
+  try {
+    examples.x = table.numbers(inputs);
+  } catch (const FileError& error) {
+    if (!selection.inputs.empty() || labels.empty()) throw;  // A model needs these very columns.
+    throw FileError(fmt::format("{}; the option ignore leaves a column out", error.what()));
+  }
   for (const int64_t column : inputs) examples.columns.push_back(table.columns()[column]);
   for (const int64_t column : labels) examples.label_columns.push_back(table.columns()[column]);
   table.find(examples.columns);  // Throws if these names could not find the columns again.
@@ -117,7 +123,7 @@ Examples read_examples(const Source& source, const Selection& selection, TableOp
       table.has_header() || options.header || !selection.inputs.empty() || selection.labels.empty(),
       FileError,
       "'{}', line {}: got numbers, expected column names; set the option no-header if "
-      "this is data, or header if these are the names",
+      "this is data, or the option header if these are the names",
       table.name(), table.lines()[0]);
   return read_examples(table, selection);
 }

@@ -24,7 +24,7 @@ bool name_has(const fs::path& path, std::initializer_list<std::string_view> word
 std::optional<DataFormat> stated_format(const fs::path& path) {
   const std::string extension = lower_case(path.extension().string());
   if (extension == ".csv" || extension == ".tsv") return DataFormat::table;
-  if (extension == ".npy" || extension == ".npz") return DataFormat::npy;
+  if (extension == ".npy") return DataFormat::npy;
   if (name_has(path, {"idx", "ubyte"})) return DataFormat::idx;
   return {};
 }
@@ -34,8 +34,9 @@ std::string* place_for(const fs::path& path, Sources& sources) {
   const std::optional<DataFormat> format = stated_format(path);
   if (!format || path.filename().string().starts_with('.')) return nullptr;
   if (name_has(path, {"val", "valid", "validation"})) return nullptr;
-  Source& split =
-      name_has(path, {"test", "testing", "t k"}) ? sources.test : sources.train;  // t10k
+  const bool test =
+      name_has(path, {"test", "testing"}) || path.filename().string().starts_with("t10k");
+  Source& split = test ? sources.test : sources.train;
   if (format == DataFormat::table) return &split.inputs;
   if (name_has(path, {"y", "label", "labels", "target", "targets"})) return &split.labels;
   if (name_has(path, {"x", "image", "images", "input", "inputs", "features", "data"}))
@@ -51,6 +52,9 @@ DataFormat data_format(const std::string& path) {
 
 Sources find_sources(const std::string& path) {
   std::error_code error;
+  STEPGRAD_CHECK(fs::exists(path, error), FileError, "there is no file or folder '{}'", path);
+  STEPGRAD_CHECK(!path.ends_with(".npz"), FileError,
+                 "'{}' is an archive; unzip it into a folder, and give that folder", path);
   if (!fs::is_directory(path, error)) return {.train = {.inputs = path}};
   std::set<std::string> files;
   for (const auto& entry : fs::directory_iterator(path, error)) {

@@ -45,7 +45,7 @@ nn::Dataset of_arrays(const Tensor& x, const Tensor& y, const nn::DatasetOptions
 TEST_CASE("a table is split by a seed, alike in each class, and scaled by its training rows") {
   const Scratch scratch;
   const std::string path = scratch.write("flowers.csv", flowers());
-  const nn::Dataset data = nn::load_dataset(path, {.labels = {"kind"}});
+  const nn::Dataset data = nn::load_dataset(path, {.label = {"kind"}});
   CHECK(data.held_out);
   CHECK(data.schema.classes == Names{"iris", "rose"});
   CHECK(data.schema.columns == Names{"id", "height", "constant"});
@@ -60,16 +60,16 @@ TEST_CASE("a table is split by a seed, alike in each class, and scaled by its tr
   check_close(stddev(scaled, 0, {.correction = 0}), tensor({1.0, 1.0, 0.0}), 1e-4);
 
   manual_seed(5);
-  CHECK(equal(nn::load_dataset(path, {.labels = {"4"}}).test.x, data.test.x));
+  CHECK(equal(nn::load_dataset(path, {.label = {"4"}}).test.x, data.test.x));
   CHECK_FALSE(
-      equal(nn::load_dataset(path, {.labels = {"kind"}, .split_seed = 1}).test.x, data.test.x));
+      equal(nn::load_dataset(path, {.label = {"kind"}, .split_seed = 1}).test.x, data.test.x));
 }
 
 TEST_CASE("labels are classes or values by what they hold") {
   const Scratch scratch;
   const auto load = [&](const std::function<std::string(int)>& label, nn::Task task = {}) {
     return nn::load_dataset(scratch.write("t.csv", flowers(label)),
-                            {.labels = {"kind"}, .fit = {.task = task}});
+                            {.label = {"kind"}, .fit = {.task = task}});
   };
   const auto rating = [](int i) { return i % 2 == 0 ? "10" : i % 3 == 0 ? "2.0" : "2"; };
   CHECK(load(rating).schema.classes == Names{"2", "10"});
@@ -85,6 +85,8 @@ TEST_CASE("labels are classes or values by what they hold") {
   const nn::Dataset forced = load(one_gap, nn::Task::classification);
   REQUIRE(forced.notes.size() == 1);
   CHECK_THAT(forced.notes[0], mentions("line 7") && mentions("'n/a'"));
+  CHECK_THAT(load([](int i) { return i < 9 ? "Rose" : "rose"; }).notes.at(0),
+             mentions("two classes"));
   CHECK_THROWS_WITH(load([](int) { return "same"; }), mentions("two classes"));
 }
 
@@ -92,7 +94,7 @@ TEST_CASE("later tables are read by their column names") {
   const Scratch scratch;
   scratch.write("train.csv", flowers());
   scratch.write("test.csv", "kind;constant;note;HEIGHT\nrose;7;tall;2,5\n");
-  nn::DatasetOptions options{.labels = {"kind"}, .ignored = {"id"}};
+  nn::DatasetOptions options{.label = {"kind"}, .ignore = {"id"}};
   const nn::Dataset data = nn::load_dataset(scratch.path(""), options);
   const Tensor row = tensor({2.5, 7.0}).unsqueeze(0);
   CHECK(data.train.y.numel() == 40);
@@ -114,7 +116,7 @@ TEST_CASE("a dataset that is not fully described is refused with the remedy") {
   const Scratch scratch;
   CHECK_THROWS_WITH(nn::load_dataset(scratch.path("")), mentions("x_train.npy"));
   CHECK_THROWS_WITH(nn::load_dataset(scratch.write("a.csv", flowers())), mentions("'height'"));
-  CHECK_THROWS_WITH(nn::load_dataset(scratch.write("b.csv", "0,1\n2,3\n4,5\n"), {.labels = {"1"}}),
+  CHECK_THROWS_WITH(nn::load_dataset(scratch.write("b.csv", "0,1\n2,3\n4,5\n"), {.label = {"1"}}),
                     mentions("no-header"));
   CHECK_THROWS_WITH(nn::load_dataset(scratch.path("")), mentions("a.csv") && mentions("b.csv"));
   CHECK_THROWS_WITH(nn::load_dataset(scratch.write("x.npy", npy(eye(3)))), mentions("no labels"));
