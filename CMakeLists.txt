@@ -7,6 +7,7 @@ option(STEPGRAD_BUILD_EXAMPLES "Build the examples and benchmarks" ${PROJECT_IS_
 option(STEPGRAD_BUILD_PYTHON "Build the Python package" OFF)
 option(STEPGRAD_UNITY "Compile a folder at a time: quicker from scratch, slower after an edit" ON)
 option(STEPGRAD_WERROR "Treat warnings as errors" OFF)
+option(STEPGRAD_INSTALL "Install the library and the command" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE)
@@ -20,6 +21,9 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 include(cmake/dependencies.cmake)
 include(cmake/library.cmake)
+if(STEPGRAD_INSTALL AND NOT SKBUILD)  # A wheel holds only the Python package.
+  include(cmake/install.cmake)
+endif()
 
 if(STEPGRAD_BUILD_EXAMPLES OR STEPGRAD_BUILD_TESTS)
   add_subdirectory(examples)

@@ -20,6 +20,7 @@ endmacro()
 find_package(OpenMP)
 find_package(ZLIB REQUIRED)
 stepgrad_require(xsimd xtensor-stack/xsimd 14.2.0)
+set(FMT_INSTALL ${STEPGRAD_INSTALL})  # The installed library links to it.
 stepgrad_require(fmt fmtlib/fmt 12.2.0)
 stepgrad_require(nlohmann_json nlohmann/json v3.12.0)
 
