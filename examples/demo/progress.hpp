@@ -1,7 +1,6 @@
 #pragma once
 
-#include <chrono>
-#include <cstdint>
+#include "command/progress_bar.hpp"
 
 namespace demo {
 
@@ -11,15 +10,13 @@ class Progress {
   Progress(int64_t epochs, int64_t steps_per_epoch);
 
   void step(double loss);
-  double seconds() const;
+  double seconds() const { return clock_.seconds(); }
 
  private:
-  void draw_bar() const;
-
   int64_t epochs_, steps_per_epoch_, steps_ = 0;
-  bool on_terminal_;
-  double epoch_loss_ = 0, drawn_at_ = 0;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  double epoch_loss_ = 0;
+  command::Stopwatch clock_;
+  command::ProgressBar bar_;
 };
 
 }  // namespace demo

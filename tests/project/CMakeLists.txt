@@ -34,3 +34,5 @@ foreach(page ${lesson_pages})
 endforeach()
 
 add_test(NAME project/sweep COMMAND Python3::Interpreter ${here}/sweep.py $<TARGET_FILE:stepgrad-sweep>)
+add_test(NAME project/command COMMAND Python3::Interpreter -B ${here}/command.py)
+set_tests_properties(project/command PROPERTIES ENVIRONMENT STEPGRAD=$<TARGET_FILE:stepgrad-command>)

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "command/quantization.hpp"
+#include "command/saved_model.hpp"
+
+namespace command {
+
+/// The data and the model that a run's options describe, ready to train.
+struct Experiment {
+  /// `resuming` skips the work whose results a checkpoint is about to replace.
+  Experiment(const RunOptions& options, bool resuming);
+
+  /// Of all the examples and labels, to notice that they have changed.
+  int64_t fingerprint() const;
+
+  RunOptions options;
+  stepgrad::nn::Dataset data;
+  std::string architecture;
+  stepgrad::nn::Child<stepgrad::nn::Module> model;
+  int64_t parameters = 0;                     ///< Without those of quantizers.
+  std::vector<stepgrad::Tensor> calibration;  ///< Scaled batches of training examples.
+  std::optional<Quantization> quantization;
+  std::optional<SavedModel> teacher;
+};
+
+/// Loads what `model` has of a state, and passes over the rest, such as quantizers.
+void load_weights(stepgrad::nn::Module& model, const stepgrad::nn::StateDict& state);
+
+}  // namespace command

@@ -1,0 +1,82 @@
+#include <filesystem>
+#include <stepgrad/core/support/check.hpp>
+
+#include "command/c_scaling.hpp"
+#include "command/models.hpp"
+#include "command/verbs.hpp"
+
+namespace command {
+
+using namespace stepgrad;
+namespace fs = std::filesystem;
+
+namespace {
+
+/// Returns the files' paths.
+Words write_c(const quant::IntegerModel& model, const nn::Schema& schema, const fs::path& stem) {
+  std::string name = stem.filename();
+  for (char& c : name) c = std::isalnum(static_cast<unsigned char>(c)) != 0 ? c : '_';
+  if (std::isalpha(name[0]) == 0) name = "model_" + name;
+  const quant::CExportOptions options{.inputs = {c_input(schema)}, .prefix = name};
+  quant::to_c(model, stem.filename(),
+              options);  // It refuses what the scaling cannot handle either.
+  const std::string scaling = c_scaling_header(model, schema, name);
+  quant::export_c(model, stem, options);
+  Words paths{stem.string() + ".c", stem.string() + ".h"};
+  if (!scaling.empty())
+    write_file_atomically(paths.emplace_back(stem.string() + "_scaling.h"), scaling);
+  return paths;
+}
+
+void write_dot(const SavedModel& model, const std::string& path) {
+  Shape shape = model.schema.shape;
+  shape.insert(0, 2);
+  const DType dtype = model.schema.scaling == nn::Scaling::tokens ? int64 : float32;
+  const auto layers = make_model(model.architecture, model.schema);
+  write_file_atomically(path, quant::model_to_dot(*layers, zeros(shape, dtype)));
+}
+
+}  // namespace
+
+void export_model(const Invocation& invocation) {
+  std::string run, format, out;
+  const Words formats{"c", "onnx", "dot"};
+  const Flags flags("Options", {run_argument(run),
+                                {.name = "format",
+                                 .value = &format,
+                                 .help = "By default that of --out, or else c",
+                                 .choices = formats},
+                                {.name = "out",
+                                 .value = &out,
+                                 .help = "A file or a folder. By default, beside the model",
+                                 .is_path = true}});
+  assign(invocation.parse(flags), flags);
+  const SavedModel model(run);
+
+  if (out.ends_with('/')) fs::create_directories(out);
+  fs::path stem = out.empty()             ? fs::path(model.path).replace_extension()
+                  : fs::is_directory(out) ? fs::path(out) / "model"
+                                          : fs::path(out);
+  std::string extension = stem.extension().string().erase(0, 1);
+  if (extension == "h") extension = "c";
+  if (std::count(formats.begin(), formats.end(), extension) > 0) {
+    STEPGRAD_CHECK(format.empty() || format == extension, ValueError,
+                   "--format is {}, but --out ends in .{}", format, extension);
+    format = extension;
+    stem.replace_extension();
+  }
+  if (format.empty()) format = "c";
+
+  Words paths{stem.string() + "." + format};
+  if (format == "dot") {
+    write_dot(model, paths[0]);
+  } else {
+    STEPGRAD_CHECK(model.integer, ValueError,
+                   "'{}' is not an integer model; make one with stepgrad quantize", model.path);
+    if (format == "c") paths = write_c(*model.integer, model.schema, stem);
+    if (format == "onnx") quant::export_onnx(*model.integer, paths[0]);
+  }
+  for (const std::string& path : paths) fmt::print("{}\n", path);
+}
+
+}  // namespace command
