@@ -4,6 +4,7 @@
 #include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/ops/reduction.hpp>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/core/support/recycling.hpp>
 #include <stepgrad/core/tensor/copy.hpp>
 #include <stepgrad/core/tensor/deferred.hpp>
 
@@ -18,7 +19,8 @@ struct Arrival {
 
 /// The nodes that gradients have reached, newest first. Every user of a node is newer than it, so
 /// when a node comes up its gradient is complete.
-using Frontier = std::map<uint64_t, Arrival, std::greater<>>;
+using Frontier =
+    std::map<uint64_t, Arrival, std::greater<>, Recycling<std::pair<const uint64_t, Arrival>>>;
 
 /// The sum of two gradients stays deferred if either is, for the next op to make in its cache.
 /// Further ones are added in place, if nothing else can see the sum.

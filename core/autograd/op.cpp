@@ -10,7 +10,10 @@ namespace stepgrad {
 Saved::Saved(const Tensor& tensor) {
   if (!tensor.defined()) return;
   tensor_ = with_layout(tensor, tensor.impl().layout);  // No node, so no cycle through the graph.
-  version_ = tensor.impl().storage->version();
+  std::shared_ptr<Storage>& storage = tensor_.impl().storage;
+  if (auto recipe = storage->compact_recipe())
+    storage = make_recycled<Storage>(storage->bytes(), std::move(recipe), nullptr);
+  version_ = storage->version();
 }
 
 const Tensor& Saved::operator*() const {

@@ -8,7 +8,6 @@
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/tensor/copy.hpp>
-#include <stepgrad/core/tensor/per_channel.hpp>
 
 namespace stepgrad {
 namespace {
@@ -72,8 +71,9 @@ Tensor product(const char* name, const ConvGeometry& geometry, const Tensor& x,
   auto backward = [geometry, needed, x = Saved(needed[1] ? x : Tensor()),
                    weight = Saved(needed[0] ? weight : Tensor())](const Tensor& upstream) {
     const Tensor grad = in_format(upstream, MemoryFormat::channels_last);
-    const Shape per_channel = per_channel_shape(grad.size(1), grad.dim() - 2);
-    const Tensor bias_grad = needed[2] ? sum_to(grad, per_channel).flatten() : Tensor();
+    Shape other_axes = memory_order(grad.dim(), MemoryFormat::contiguous);
+    other_axes.erase(1);
+    const Tensor bias_grad = needed[2] ? sum(grad, other_axes) : Tensor();
     ProductGrads grads = product_grads(geometry, *x, *weight, grad);
     return Gradients{std::move(grads.x), std::move(grads.weight), bias_grad};
   };

@@ -7,6 +7,7 @@
 #include <list>
 #include <mutex>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/core/support/parallel.hpp>
 #include <stepgrad/core/support/recycling.hpp>
 #include <stepgrad/core/tensor/allocator.hpp>
 #include <utility>
@@ -21,19 +22,19 @@ constexpr int64_t largest_thread_block = int64_t{320} << 10;
 constexpr int64_t alignment = 64;
 constexpr int64_t huge_page = int64_t{2} << 20;
 
-// Four sizes for each power of two, so a block wastes less than a quarter of itself.
+// Sixteen sizes for each power of two, so a block wastes less than a sixteenth of itself.
 constexpr int64_t class_bytes(int size_class) {
-  return (int64_t{4} + size_class % 4) << (size_class / 4);
+  return (int64_t{16} + size_class % 16) << (size_class / 16);
 }
 int class_of(int64_t bytes) {
-  const auto below = static_cast<uint64_t>(std::max(bytes, alignment) - 1);
-  const int shift = static_cast<int>(std::bit_width(below)) - 3;
-  return 4 * shift + static_cast<int>(below >> shift) - 3;
+  const auto below = static_cast<uint64_t>(round_up(std::max(bytes, alignment), alignment) - 1);
+  const int shift = static_cast<int>(std::bit_width(below)) - 5;
+  return 16 * shift + static_cast<int>(below >> shift) - 15;
 }
 
 struct Cache {
   std::mutex mutex;
-  std::array<std::vector<void*>, 256> free_blocks;
+  std::array<std::vector<void*>, 1024> free_blocks;
   MemoryStats stats{};
   bool has_thread = false;
 

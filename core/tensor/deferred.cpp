@@ -4,6 +4,7 @@
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/parallel.hpp>
 #include <stepgrad/core/support/recycling.hpp>
+#include <stepgrad/core/tensor/codes.hpp>
 #include <stepgrad/core/tensor/deferred.hpp>
 
 namespace stepgrad {
@@ -80,8 +81,15 @@ bool can_add_deferred(const Tensor& a, const Tensor& b) {
          a.shape() == b.shape() && same_layout(a.shape(), a.strides(), b.strides());
 }
 
-Tensor deferred_sum(const Tensor& a, const Tensor& b) {
-  const auto prepare = [a = with_layout(a, a.impl().layout), b = with_layout(b, b.impl().layout)] {
+Tensor deferred_sum(const Tensor& first_term, const Tensor& second_term) {
+  // Codes never change, so a fresh tensor of them is safe from whatever happens to the caller's.
+  const auto own = [](const Tensor& x) {
+    const auto codes = codes_of(x);
+    return codes && x.is_dense() ? from_codes(*codes) : with_layout(x, x.impl().layout);
+  };
+  const Tensor a = own(first_term);
+  const Tensor b = own(second_term);
+  const auto prepare = [a, b] {
     // A term that exists goes first, as reading it costs nothing. Of two gradients, the earlier is
     // likelier to be mostly zeros, and so cheaper to add than to write.
     const bool swap = recipe_of(a) != nullptr;
@@ -92,7 +100,9 @@ Tensor deferred_sum(const Tensor& a, const Tensor& b) {
     };
   };
   const int64_t unit = std::lcm(unit_as_term(a), unit_as_term(b));
-  return deferred_tensor(a.impl().layout, {unit, prepare, true}, {a, b});
+  return deferred_tensor(
+      a.impl().layout,
+      {unit, prepare, true, codes_of(a) && codes_of(b) && recipe_of(a) && recipe_of(b)}, {a, b});
 }
 
 void add_deferred(const Tensor& sum, const Tensor& addend) {

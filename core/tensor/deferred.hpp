@@ -17,6 +17,8 @@ struct Recipe {
   int64_t unit;  ///< Stretches begin and end at multiples of this.
   std::function<MakeStretch()> prepare;
   bool is_sum = false;
+  /// It holds less than the values, and nothing that can change. So backward keeps it, not them.
+  bool compact = false;
 };
 
 /// `layout` is dense. The values are made before any of the recipe's `sources` changes.
@@ -56,7 +58,7 @@ class Stretches {
 /// Whether the two below apply: both are float32, laid out alike, and at least one is deferred.
 bool can_add_deferred(const Tensor& a, const Tensor& b);
 /// a + b, deferred, and without a gradient.
-Tensor deferred_sum(const Tensor& a, const Tensor& b);
+Tensor deferred_sum(const Tensor& first_term, const Tensor& second_term);
 /// sum += addend
 void add_deferred(const Tensor& sum, const Tensor& addend);
 

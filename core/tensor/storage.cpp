@@ -10,7 +10,10 @@ Storage::Storage(void* data, int64_t bytes, std::shared_ptr<void> owner)
 
 Storage::Storage(int64_t bytes, std::shared_ptr<const Recipe> recipe,
                  std::shared_ptr<const Codes> codes)
-    : bytes_(bytes), recipe_(std::move(recipe)), codes_(std::move(codes)) {}
+    : bytes_(bytes),
+      recipe_(std::move(recipe)),
+      compact_recipe_(recipe_->compact ? recipe_ : nullptr),
+      codes_(std::move(codes)) {}
 
 const void* Storage::read() {
   if (const void* data = data_.load(std::memory_order_acquire)) return data;
@@ -39,6 +42,7 @@ void Storage::prepare_for_change() {
     readers_.clear();
   }
   if (codes_) codes_.reset();
+  if (compact_recipe_) compact_recipe_.reset();
 }
 
 void* Storage::write() {

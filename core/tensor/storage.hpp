@@ -39,6 +39,8 @@ class Storage {
   const Codes* codes() const { return codes_.get(); }
   /// Null once the values exist.
   std::shared_ptr<const Recipe> recipe();
+  /// The recipe, if it is `compact` and the values have not changed; even once they exist.
+  std::shared_ptr<const Recipe> compact_recipe() const { return compact_recipe_; }
 
  private:
   void prepare_for_change();
@@ -49,7 +51,7 @@ class Storage {
   std::atomic<int64_t> version_ = 0;
   bool foreign_ = false;
   std::shared_ptr<void> owner_;
-  std::shared_ptr<const Recipe> recipe_;
+  std::shared_ptr<const Recipe> recipe_, compact_recipe_;
   std::shared_ptr<const Codes> codes_;
   std::vector<std::weak_ptr<Storage>> readers_;
   std::mutex mutex_;  // Threads may read one tensor at once, and reading may fill it.

@@ -18,6 +18,7 @@ const Shape& Tensor::shape() const { return impl().layout.shape; }
 const Shape& Tensor::strides() const { return impl().layout.strides; }
 
 bool Tensor::is_contiguous(MemoryFormat format) const {
+  if (dim() == 1) return strides()[0] == 1 || shape()[0] <= 1;
   return same_layout(shape(), strides(), dense_strides(shape(), memory_order(dim(), format)));
 }
 
@@ -49,12 +50,8 @@ Scalar Tensor::only_element() const {
 
 Tensor make_tensor(std::shared_ptr<Storage> storage, const Layout& layout, DType dtype) {
   static std::atomic<uint64_t> last_id = 0;
-  auto impl = make_recycled<TensorImpl>();
-  impl->storage = std::move(storage);
-  impl->layout = layout;
-  impl->dtype = dtype;
-  impl->id = last_id.fetch_add(1, std::memory_order_relaxed) + 1;
-  return Tensor(std::move(impl));
+  const uint64_t id = last_id.fetch_add(1, std::memory_order_relaxed) + 1;
+  return Tensor(make_recycled<TensorImpl>(TensorImpl{std::move(storage), layout, dtype, id}));
 }
 
 Tensor with_layout(const Tensor& x, const Layout& layout) {

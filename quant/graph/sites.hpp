@@ -22,7 +22,17 @@ class SiteNamer {
   int count_like(const Site& site) const;
 
  private:
-  std::unordered_map<const nn::Module*, std::string> paths_;
+  // One of these is made for every forward pass, so paths are spelled out only when needed.
+  struct Place {
+    const nn::Module* module;
+    int parent;
+    std::string name;
+  };
+  void add_places(const nn::Module& module, int parent, const std::string& name);
+  std::optional<std::string> path_of(const nn::Module& module) const;
+
+  std::vector<Place> places_;
+  std::vector<int> by_module_;                   ///< The places, sorted by their module's address.
   std::unordered_map<std::string, int> counts_;  ///< By the key of the first site of each kind.
 };
 

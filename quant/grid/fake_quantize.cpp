@@ -48,6 +48,8 @@ Tensor snap_to_grid(const Slices& slices, const Roundings& roundings, const Grid
                 slices.granularity.axis,
                 grid.range.max - grid.range.min,
                 grid.range.stride};
+    codes.scale.reserve(roundings.size());
+    codes.zero.reserve(roundings.size());
     for (const Rounding& rounding : roundings) {
       codes.scale.push_back(rounding.scale);
       codes.zero.push_back(static_cast<int32_t>(-rounding.low));
@@ -84,10 +86,12 @@ Tensor fake_quantize_slices(const Slices& slices, const Grid& grid,
 Tensor fake_quantize(const Tensor& x, const Grid& grid, const FakeQuantizeOptions& options) {
   if (!InterceptorScope::active())
     return fake_quantize_slices(Slices(x, grid.granularity), grid, options);
-  Attributes attributes{{"quant_min", grid.range.min},
-                        {"quant_max", grid.range.max},
-                        {"group_size", grid.granularity.group_size},
-                        {"float_zero_point", grid.float_zero_point ? 1 : 0}};
+  Attributes attributes;
+  attributes.reserve(6);
+  attributes.push_back({"quant_min", grid.range.min});
+  attributes.push_back({"quant_max", grid.range.max});
+  attributes.push_back({"group_size", grid.granularity.group_size});
+  attributes.push_back({"float_zero_point", grid.float_zero_point ? 1 : 0});
   if (grid.granularity.axis) {
     attributes.push_back({"axis", wrap_axis("fake_quantize", *grid.granularity.axis, x.dim())});
   }
@@ -126,6 +130,8 @@ Grid as_used(const Grid& grid) {
   const Unobserved unobserved;
   std::vector<float> scales;
   std::vector<float> zeros;
+  scales.reserve(grid.scale.numel());
+  zeros.reserve(grid.scale.numel());
   for (const Rounding& rounding : roundings_of(grid, grid.scale.numel())) {
     scales.push_back(rounding.scale);
     zeros.push_back(zero_point_of(rounding, grid.range));

@@ -93,3 +93,21 @@ TEST_CASE("attention by blocks equals its definition") {
         in);
   }
 }
+
+TEST_CASE("backward keeps a sum of codes as its terms, whatever happens to them later") {
+  manual_seed(4);
+  const auto coded = [] {
+    return from_codes({randint(0, 256, {64, 256}, uint8), {0.5F}, {128}, {}});
+  };
+  const int64_t before = memory_stats().bytes_in_use;
+  Tensor a = coded();
+  const Tensor factor = ones({}).requires_grad_();
+  Tensor total = a + coded();
+  const double expected = sum(total).item();
+  const Tensor loss = sum(total * factor);
+  a.zero_();
+  a = total = Tensor();
+  CHECK(memory_stats().bytes_in_use - before < int64_t{64} * 256 * 3);
+  loss.backward();
+  CHECK(factor.grad().item() == expected);
+}
