@@ -35,7 +35,8 @@ int64_t convolve_nine(const DepthwiseBlock& block, const float* weights, const f
                       float* output) {
   constexpr int taps = 9, pixels = 4;
   const DepthwiseBlock b = block;
-  if (b.tap_count != taps || b.channels % lanes != 0) return 0;
+  // With very many channels, a block no longer stays in the cache from one vector to the next.
+  if (b.tap_count != taps || b.channels % lanes != 0 || b.channels > 256) return 0;
   const int64_t whole = b.pixel_count / pixels * pixels;
   for (int64_t c = 0; c < b.channels; c += lanes) {
     Floats weight[taps];

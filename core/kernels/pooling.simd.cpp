@@ -90,20 +90,33 @@ STEPGRAD_INLINE Batch<T> load_choices(const void* choices, bool small, const Out
   return load(static_cast<const T*>(choices) + out.index, out.count);
 }
 
+template <class T, class Choice>
+void send_to_choices(const PoolImage& whole, const T* grad, const Choice* choices, T* input_grad) {
+  const PoolImage image = whole;
+  for (int64_t pixel = image.first, i = pixel * image.channels; pixel < image.last; ++pixel) {
+    const int64_t* taps = image.taps + image.starts[pixel];
+    for (int64_t c = 0; c < image.channels; ++c, ++i)
+      input_grad[taps[static_cast<int64_t>(choices[i])] * image.channels + c] += grad[i];
+  }
+}
+
 template <class T>
 void backward(const PoolImage& image, const T* grad, const void* choices, bool small,
               T* input_grad) {
+  const int64_t taps_in_all = image.starts[image.last] - image.starts[image.first];
+  const int64_t useful_lanes = smaller<int64_t>(image.channels, lanes_of<T>);
+  // With fewer channels to a vector than taps to a window, one at a time is less work.
+  if (choices != nullptr && taps_in_all > useful_lanes * (image.last - image.first)) {
+    if (small)
+      return send_to_choices(image, grad, static_cast<const uint8_t*>(choices), input_grad);
+    return send_to_choices(image, grad, static_cast<const T*>(choices), input_grad);
+  }
   const Batch<T> zero(T{0});
   for_each_output<T>(image, [&](const auto& out) STEPGRAD_INLINE_LAMBDA {
     Batch<T> share = load(grad + out.index, out.count);
     if (choices == nullptr) share /= static_cast<T>(image.divisors[out.pixel]);
     Batch<T> until_choice = choices != nullptr ? load_choices<T>(choices, small, out) : zero;
-    if (choices != nullptr && out.tap_count() > out.count) {  // Fewer channels than taps to visit.
-      for (int64_t j = 0; j < out.count; ++j)
-        input_grad[out.input(static_cast<int64_t>(until_choice.data[j])) + j] +=
-            grad[out.index + j];
-      return;
-    }
+
     const Batch<T> step(choices != nullptr ? T{1} : T{0});
     const int64_t taps = out.tap_count();
     _Pragma("GCC unroll 4") for (int64_t k = 0; k < taps; ++k, until_choice -= step) {

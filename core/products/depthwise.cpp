@@ -15,10 +15,10 @@ using BlockOffsets = std::array<int64_t, block_pixels>;
 DepthwiseProduct::DepthwiseProduct(const ConvPlan::Product& product, const float* weight)
     : product_(product), taps_(product.input.columns.all()) {
   const std::vector<int64_t> channels = product.weight.batches.all();
+  weights_.resize(taps_.size() * channels.size());
+  float* to = weights_.data();
   for (const int64_t tap : product.weight.rows.all()) {
-    for (const int64_t channel : channels) {
-      weights_.push_back(weight[product.weight.start + tap + channel]);
-    }
+    for (const int64_t channel : channels) *to++ = weight[product.weight.start + tap + channel];
   }
 }
 
