@@ -33,7 +33,7 @@ std::vector<Sensitivity> sensitivity(nn::Module& model, const Batches& batches,
   for (const Quantized& entry : preparation.tensors) {
     if (!entry.quantizer->fake_quant_enabled()) continue;
     cleanup.add([&entry] { entry.quantizer->enable_fake_quant(); });
-    entry.quantizer->enable_fake_quant(false);
+    entry.quantizer->enable_fake_quant(options.leave_one_out);
     if (options.activations || entry.weight.master().defined()) found.push_back({entry, 0, 0});
   }
 
@@ -44,9 +44,9 @@ std::vector<Sensitivity> sensitivity(nn::Module& model, const Batches& batches,
     const auto count = static_cast<double>(inputs[0].size(0));
     examples += count;
     for (Sensitivity& one : found) {
-      one.quantized.quantizer->enable_fake_quant();
+      one.quantized.quantizer->enable_fake_quant(!options.leave_one_out);
       const Tensor output = model.call(inputs);
-      one.quantized.quantizer->enable_fake_quant(false);
+      one.quantized.quantizer->enable_fake_quant(options.leave_one_out);
       const double damage = options.damage(output, reference);
       STEPGRAD_CHECK(std::isfinite(damage), ValueError,
                      "sensitivity: got a damage of {} for {}, expected a finite one; check the "

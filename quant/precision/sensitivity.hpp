@@ -22,6 +22,9 @@ struct Sensitivity {
 struct SensitivityOptions {
   Damage damage = squared_error;
   bool activations = true;  ///< With `false`, only the weights are measured.
+  /// Switches each off in turn, and compares with all on. This suits a model that was trained with
+  /// its quantizers, which may not work at all without them.
+  bool leave_one_out = false;
 };
 
 /// Measures each quantizer of a prepared model that has been trained or calibrated, against the

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <stepgrad/core/io/atomic_file.hpp>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/quant/report/canvas.hpp>
 #include <stepgrad/quant/report/ruler.hpp>
 #include <stepgrad/quant/report/text.hpp>
 
@@ -14,10 +15,6 @@ namespace {
 constexpr std::array palette{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00",
                              "#56b4e9", "#555555", "#7b52ab", "#8c6d31", "#a0a820"};
 constexpr double character_width = 6.4, line_height = 17;  // At 12 pixels, roughly.
-
-struct Pixel {
-  double x, y;
-};
 
 double width_of(const std::string& label) {
   return character_width * static_cast<double>(text::count_characters(label));
@@ -44,22 +41,6 @@ Series completed(Series series, size_t index) {
   return series;
 }
 
-/// The first, lowest, highest and last points in each column of pixels, which look like all.
-std::vector<Pixel> thinned(const std::vector<Pixel>& points) {
-  const auto by_y = [](const Pixel& a, const Pixel& b) { return a.y < b.y; };
-  std::vector<Pixel> kept;
-  for (auto first = points.begin(), end = first; first != points.end(); first = end) {
-    while (end != points.end() && std::floor(end->x) == std::floor(first->x)) ++end;
-    if (end - first <= 4) {
-      kept.insert(kept.end(), first, end);
-      continue;
-    }
-    const auto [low, high] = std::minmax_element(first, end, by_y);
-    kept.insert(kept.end(), {*first, *std::min(low, high), *std::max(low, high), *(end - 1)});
-  }
-  return kept;
-}
-
 class ChartPainter {
  public:
   ChartPainter(const Chart& chart, std::vector<Series> series)
@@ -70,17 +51,9 @@ class ChartPainter {
         y_(ruler(chart.y, &Series::y, !flat_)) {}
 
   std::string paint() {
-    out_ = fmt::format(
-        R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}" )"
-        R"(role="img" aria-label="{2}" font-family="Helvetica,Arial,sans-serif" font-size="12" )"
-        R"(fill="#333"><rect width="{0}" height="{1}" fill="#fff"/>)",
-        chart_.width, chart_.height, text::as_markup(chart_.title));
     paint_heading();
     paint_axes();
-    // An inner <svg> clips, and needs no id that could clash with another chart's on the page.
-    out_ +=
-        fmt::format(R"(<svg x="{0}" y="{1}" width="{2}" height="{3}" viewBox="{0} {1} {2} {3}">)",
-                    left_ - 4, top_ - 4, right_ - left_ + 8, bottom_ - top_ + 8);
+    canvas_.begin_clip({left_ - 4, top_ - 4}, {right_ + 4, bottom_ + 4});
     int bar_series = 0;
     for (const Series& series : series_) {
       if (series.mark == Mark::bars) paint_bars(series, bar_series++);
@@ -89,9 +62,11 @@ class ChartPainter {
     for (const Series& series : series_) {
       if (series.mark != Mark::bars) paint_curve(series);
     }
-    out_ += "</svg>";
-    for (const Series& series : series_) paint_labels(series);
-    return out_ + "</svg>\n";
+    canvas_.end_clip();
+    bar_series = 0;
+    for (const Series& series : series_)
+      paint_labels(series, series.mark == Mark::bars ? bar_series++ : 0);
+    return canvas_.finish();
   }
 
  private:
@@ -105,7 +80,7 @@ class ChartPainter {
       }
     }
     std::sort(positions.begin(), positions.end());
-    double least = INFINITY;
+    double least = HUGE_VAL;
     for (size_t i = 1; i < positions.size(); ++i) {
       if (positions[i] > positions[i - 1]) least = std::min(least, positions[i] - positions[i - 1]);
     }
@@ -143,71 +118,45 @@ class ChartPainter {
     return palette[series.color.value_or(0) % palette.size()];
   }
 
-  void write(Pixel at, const std::string& label, const char* anchor, const std::string& more = "") {
-    if (label.empty()) return;
-    out_ += fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}"{}>{}</text>)", at.x, at.y,
-                        anchor, more, text::as_markup(label));
-  }
-  static std::string segment(Pixel from, Pixel to) {
-    return fmt::format("M{:.1f} {:.1f}L{:.1f} {:.1f}", from.x, from.y, to.x, to.y);
-  }
-  static std::string box(Pixel a, Pixel b) {
-    return fmt::format("M{:.1f} {:.1f}H{:.1f}V{:.1f}H{:.1f}Z", a.x, a.y, b.x, b.y, a.x);
-  }
-  void stroke(const std::string& path, const char* color, double width, bool dashed = false) {
-    if (path.empty()) return;
-    out_ += fmt::format(
-        R"(<path d="{}" fill="none" stroke="{}" stroke-width="{}" stroke-linejoin="round"{}/>)",
-        path, color, width, dashed ? R"( stroke-dasharray="5 4")" : "");
-  }
-  void fill(const std::string& path, const char* color) {
-    out_ += fmt::format(R"(<path d="{}" fill="{}" fill-opacity="0.8"/>)", path, color);
-  }
   void paint_run(const std::vector<Pixel>& run, const Series& series) {
-    std::string path;
-    for (const Pixel& p : thinned(run))
-      path += fmt::format("{}{:.1f} {:.1f}", path.empty() ? "M" : "L", p.x, p.y);
     if (series.mark != Mark::points)
-      stroke(path, color(series), 1.7, series.mark == Mark::dashed_line);
+      canvas_.stroke(Canvas::polyline(run), color(series), 1.7, series.mark == Mark::dashed_line);
     if (run.size() > 1 && (series.mark == Mark::line || series.mark == Mark::dashed_line)) return;
-    for (const Pixel& p : run) {
-      out_ += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="3.2" fill="{}"/>)", p.x, p.y,
-                          color(series));
-    }
+    for (const Pixel& p : run) canvas_.dot(p, color(series));
   }
 
   /// The title and the legend, which push the plot down.
   void paint_heading() {
     if (!chart_.title.empty()) {
       top_ += line_height + 3;
-      write({10, top_ - 12}, fitted(chart_.title, 0.9 * (chart_.width - 20)), "start",
-            R"( font-size="13" font-weight="bold")");
+      canvas_.write({10, top_ - 12}, fitted(chart_.title, 0.9 * (chart_.width - 20)), "start",
+                    R"( font-size="13" font-weight="bold")");
     }
-    double x = INFINITY;
+    double x = HUGE_VAL;
     for (const Series& series : series_) {
       if (series.name.empty()) continue;
       const std::string name = fitted(series.name, chart_.width - 50);
       if (x + 24 + width_of(name) > chart_.width) {
-        if (top_ > chart_.height / 2.0) return write({x, top_ - 10}, "\u2026", "start");
+        if (top_ > chart_.height / 2.0) return canvas_.write({x, top_ - 10}, "\u2026", "start");
         x = 12;
         top_ += line_height;
       }
       const double y = top_ - 14;
       if (series.mark == Mark::bars) {
-        fill(box({x + 5, y - 5}, {x + 16, y + 5}), color(series));
+        canvas_.fill(Canvas::box({x + 5, y - 5}, {x + 16, y + 5}), color(series));
       } else if (series.mark == Mark::points || series.mark == Mark::line_and_points) {
         paint_run({{x + 11, y}}, series);
       } else {
         paint_run({{x, y}, {x + 16, y}}, series);
       }
-      write({x + 21, y + 4}, name, "start");
+      canvas_.write({x + 21, y + 4}, name, "start");
       x += 34 + width_of(name);
     }
   }
 
   void paint_axes() {
     bottom_ = std::max(top_ + 10, chart_.height - (chart_.x.label.empty() ? 24.0 : 41.0));
-    std::vector<Ruler::Tick> rows = y_.ticks(static_cast<int>((bottom_ - top_) / 32));
+    std::vector<Ruler::Tick> rows = y_.ticks(static_cast<int>((bottom_ - top_) / 24));
     double widest = 0;
     for (Ruler::Tick& tick : rows) {
       tick.label = fitted(tick.label, 0.45 * chart_.width);
@@ -219,35 +168,36 @@ class ChartPainter {
     std::string rules;
     for (const auto& [value, label] : rows) {
       const double y = pixel(0, value).y;
-      if (!flat_) rules += segment({left_, y}, {right_, y});
-      write({left_ - 6, y + 4}, label, "end");
+      if (!flat_) rules += Canvas::segment({left_, y}, {right_, y});
+      canvas_.write({left_ - 6, y + 4}, label, "end");
     }
     const std::vector<Ruler::Tick> columns = x_.ticks(static_cast<int>((right_ - left_) / 52));
-    std::string frame = segment({left_, bottom_}, {right_, bottom_});
+    std::string frame = Canvas::segment({left_, bottom_}, {right_, bottom_});
     for (const auto& [value, label] : columns) {
       const double x = pixel(value, 0).x;
       const double room = (right_ - left_) / static_cast<double>(columns.size());
-      if (flat_) rules += segment({x, top_}, {x, bottom_});
-      frame += segment({x, bottom_}, {x, bottom_ + 4});
-      write({x, bottom_ + 17}, chart_.x.names.empty() ? label : fitted(label, room), "middle");
+      if (flat_) rules += Canvas::segment({x, top_}, {x, bottom_});
+      frame += Canvas::segment({x, bottom_}, {x, bottom_ + 4});
+      canvas_.write({x, bottom_ + 17}, chart_.x.names.empty() ? label : fitted(label, room),
+                    "middle");
     }
-    stroke(rules, "#e8e8e8", 1);
-    stroke(frame, "#888", 1);
-    write({(left_ + right_) / 2, chart_.height - 7.0}, fitted(chart_.x.label, right_ - left_),
-          "middle", R"( fill="#666")");
-    write({-(top_ + bottom_) / 2, 17}, fitted(chart_.y.label, bottom_ - top_ + 40), "middle",
-          R"x( fill="#666" transform="rotate(-90)")x");
+    canvas_.stroke(rules, "#e8e8e8", 1);
+    canvas_.stroke(frame, "#888", 1);
+    canvas_.write({(left_ + right_) / 2, chart_.height - 7.0},
+                  fitted(chart_.x.label, right_ - left_), "middle", R"( fill="#666")");
+    canvas_.write({-(top_ + bottom_) / 2, 17}, fitted(chart_.y.label, bottom_ - top_ + 40),
+                  "middle", R"x( fill="#666" transform="rotate(-90)")x");
   }
 
   void paint_guides() {
     std::string path;
     for (const double x : chart_.x.guides) {
-      if (x_.covers(x)) path += segment({pixel(x, 0).x, top_}, {pixel(x, 0).x, bottom_});
+      if (x_.covers(x)) path += Canvas::segment({pixel(x, 0).x, top_}, {pixel(x, 0).x, bottom_});
     }
     for (const double y : chart_.y.guides) {
-      if (y_.covers(y)) path += segment({left_, pixel(0, y).y}, {right_, pixel(0, y).y});
+      if (y_.covers(y)) path += Canvas::segment({left_, pixel(0, y).y}, {right_, pixel(0, y).y});
     }
-    stroke(path, "#444", 0.6);
+    canvas_.stroke(path, "#444", 0.6);
   }
 
   /// Where the bars of the `rank`-th series start and end, from their position.
@@ -263,10 +213,10 @@ class ChartPainter {
     for (size_t i = 0; i < series.x.size(); ++i) {
       if (!can_place(series, i)) continue;
       const double x = series.x[i], y = series.y[i];
-      path += flat_ ? box(pixel(0, y + start, 0), pixel(x, y + end, 0))
-                    : box(pixel(x + start, 0, 0), pixel(x + end, y, 0));
+      path += flat_ ? Canvas::box(pixel(0, y + start, 0), pixel(x, y + end, 0))
+                    : Canvas::box(pixel(x + start, 0, 0), pixel(x + end, y, 0));
     }
-    fill(path, color(series));
+    canvas_.fill(path, color(series));
   }
 
   void paint_curve(const Series& series) {
@@ -281,24 +231,23 @@ class ChartPainter {
     }
   }
 
-  void paint_labels(const Series& series) {
+  void paint_labels(const Series& series, int rank) {
     const bool bars = series.mark == Mark::bars;
-    const auto [start, end] = bars ? bar_edges(labelled_bars_++) : std::pair{0.0, 0.0};
+    const auto [start, end] = bars ? bar_edges(rank) : std::pair{0.0, 0.0};
     for (size_t i = 0; i < series.labels.size(); ++i) {
       if (!x_.covers(series.x[i]) || !y_.covers(series.y[i])) continue;
       const double shift = (start + end) / 2;
       const Pixel at = pixel(series.x[i] + (flat_ ? 0 : shift), series.y[i] + (flat_ ? shift : 0));
       const std::string label = fitted(series.labels[i], chart_.width / 3.0);
-      const std::string style =
-          R"( font-size="11" stroke="#fff" stroke-width="3" paint-order="stroke")";
+      const char* style = R"( font-size="11" stroke="#fff" stroke-width="3" paint-order="stroke")";
       const bool fits = at.x + 6 + width_of(label) < chart_.width;
       if (bars && !flat_) {
-        write({at.x, at.y - 4}, label, "middle", style);
+        canvas_.write({at.x, at.y - 4}, label, "middle", style);
       } else {
-        write({at.x + (fits ? 6 : -6), at.y + (bars                  ? 4
-                                               : at.y < bottom_ - 16 ? 14
-                                                                     : -6)},
-              label, fits ? "start" : "end", style);
+        canvas_.write({at.x + (fits ? 6 : -6), at.y + (bars                  ? 4
+                                                       : at.y < bottom_ - 16 ? 14
+                                                                             : -6)},
+                      label, fits ? "start" : "end", style);
       }
     }
   }
@@ -309,8 +258,7 @@ class ChartPainter {
   double half_pitch_ = half_pitch();
   Ruler x_, y_;
   double left_ = 0, right_ = 0, top_ = 10, bottom_ = 0;  ///< The plot's edges.
-  int labelled_bars_ = 0;
-  std::string out_;
+  Canvas canvas_{chart_.width, chart_.height, chart_.title};
 };
 
 }  // namespace

@@ -6,11 +6,11 @@
 namespace stepgrad::quant {
 namespace {
 
-constexpr int tensor_chart_height = 180;
+constexpr int tensor_chart_height = 180, page_chart_width = 1098;
 
 /// Whether the values are positive and span so much that a linear axis would flatten the end.
 bool needs_log_axis(const std::vector<Series>& all) {
-  double low = INFINITY, high = 0;
+  double low = HUGE_VAL, high = 0;
   for (const Series& series : all) {
     for (const double value : series.y) {
       if (!std::isfinite(value)) continue;
@@ -39,7 +39,7 @@ std::vector<Chart> training_charts(const std::vector<History::Curve>& curves,
     auto chart = std::find_if(charts.begin(), charts.end(),
                               [&](const Chart& other) { return other.title == curve.metric; });
     if (chart == charts.end())
-      chart = charts.insert(chart, {curve.metric, {step_label}, {}, {}, 530, 250});
+      chart = charts.insert(chart, {curve.metric, {step_label}, {}, {}, 532, 250});
     auto name = std::find(names.begin(), names.end(), curve.name);
     if (name == names.end()) name = names.insert(name, curve.name);
     chart->series.push_back({.name = curve.name,
@@ -49,7 +49,28 @@ std::vector<Chart> training_charts(const std::vector<History::Curve>& curves,
                              .color = name - names.begin()});
   }
   for (Chart& chart : charts) chart.y.log = needs_log_axis(chart.series);
+  if (charts.size() == 1) charts[0].width = page_chart_width;
   return charts;
+}
+
+Chart damage_chart(const std::vector<Sensitivity>& ranking) {
+  const size_t shown = std::min<size_t>(ranking.size(), 12);
+  Chart chart{.x = {.label = "damage to the output", .min = 0},
+              .width = page_chart_width,
+              .height = 60 + 22 * static_cast<int>(shown)};
+  Series bars{.mark = Mark::bars};
+  for (size_t i = 0; i < shown; ++i) {
+    const Sensitivity& one = ranking[i];
+    chart.y.names.push_back(short_name(one.quantized.path));
+    bars.x.push_back(one.damage);
+    bars.labels.push_back(
+        one.changed > 0 ? fmt::format("changes {:.1f}% of predictions", 100 * one.changed) : "");
+  }
+  chart.x.max = 1.35 * ranking[0].damage;  // Room for its label.
+  if (shown < ranking.size())
+    chart.title = fmt::format("The worst {} of {}", shown, ranking.size());
+  chart.series = {bars};
+  return chart;
 }
 
 Chart scale_chart(const History::Curve& scales, const std::string& step_label) {
@@ -63,7 +84,7 @@ Chart scale_chart(const History::Curve& scales, const std::string& step_label) {
 Chart histogram_chart(const TensorStatistics& tensor, int width) {
   const TensorStatistics::Histogram& histogram = tensor.histogram;
   Chart chart{.x = {histogram.in_codes ? "value / scale" : "value"},
-              .y = {.label = "count", .log = true, .min = 0.5},
+              .y = {.label = "count", .log = true, .min = 0.6},
               .width = width,
               .height = tensor_chart_height};
   // Too many lines would hide the bars: every second, fourth and so on is drawn, and the last.

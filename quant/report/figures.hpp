@@ -2,6 +2,7 @@
 
 // The charts of the report.
 
+#include <stepgrad/quant/precision/sensitivity.hpp>
 #include <stepgrad/quant/report/chart.hpp>
 #include <stepgrad/quant/report/history.hpp>
 #include <stepgrad/quant/report/statistics.hpp>
@@ -14,6 +15,8 @@ std::string short_name(const std::string& quantizer_path);
 /// One for each metric but the scales.
 std::vector<Chart> training_charts(const std::vector<History::Curve>& curves,
                                    const std::string& step_label);
+/// The first few of a ranking, whose first does some damage.
+Chart damage_chart(const std::vector<Sensitivity>& ranking);
 Chart scale_chart(const History::Curve& scales, const std::string& step_label);
 Chart histogram_chart(const TensorStatistics& tensor, int width);
 

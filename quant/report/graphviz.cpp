@@ -51,9 +51,9 @@ std::string model_to_dot(nn::Module& model, const Example& example) {
                  "model_to_dot: got no data, expected an example batch that is not empty");
   const Graph graph = record(model, example);
   std::map<uint64_t, std::string> names = parameter_names(model);
-  std::map<std::string, int> quantizer_bits;
+  std::map<std::string, double> quantizer_bits;
   for (const auto& [path, quantizer] : named_quantizers(model)) {
-    quantizer_bits[path] = quantizer->spec().range().bits();
+    quantizer_bits[path] = quantizer->bits();
     for (const Tensor& own : quantizer->parameters()) names.erase(own.id());
   }
 
@@ -76,7 +76,7 @@ std::string model_to_dot(nn::Module& model, const Example& example) {
       if (bits == quantizer_bits.end()) {
         dot.node(id, {op->name, op->path, shape}, op_color);
       } else {
-        dot.node(id, {op->name, op->path, fmt::format("{}, {}-bit", shape, bits->second)},
+        dot.node(id, {op->name, op->path, fmt::format("{}, {:.3g}-bit", shape, bits->second)},
                  quantizer_color);
       }
     } else if (graph.varies(id)) {

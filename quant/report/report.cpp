@@ -1,7 +1,11 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <stepgrad/core/io/atomic_file.hpp>
+#include <stepgrad/core/ops/random.hpp>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/quant/calibration/scopes.hpp>
+#include <stepgrad/quant/precision/size.hpp>
 #include <stepgrad/quant/prepare/preparation.hpp>
 #include <stepgrad/quant/report/figures.hpp>
 #include <stepgrad/quant/report/report.hpp>
@@ -35,8 +39,15 @@ th, td { padding: 4px 10px; text-align: right; white-space: nowrap }
 th { color: #555; border-bottom: 1px solid #bbb }
 th:nth-child(-n+3), td:nth-child(-n+3) { text-align: left }
 tr:nth-child(odd) td { background: #f7f8fa }
-mark { background: #fde0c5; border-radius: 4px; padding: 1px 5px; margin-right: -5px }
+mark { background: #fde0c5; border-radius: 4px; padding: 1px 5px }
+td mark { margin-right: -5px }
 )";
+
+std::string count_text(int64_t count) {
+  std::string digits = std::to_string(count);
+  for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
+  return digits;
+}
 
 std::string size_text(int64_t bytes) {
   const auto size = static_cast<double>(bytes);
@@ -63,7 +74,7 @@ std::string row(const std::string& cards) {
 /// The user's facts, then the size of the parameters with and without quantization.
 std::string facts_row(nn::Module& model, const std::vector<TensorStatistics>& tensors,
                       nn::Named<std::string> facts) {
-  int64_t parameters = 0, weights = 0, weight_bytes = 0;
+  int64_t parameters = 0, weights = 0;
   double weight_bits = 0;
   for (const Tensor& parameter : model.parameters()) parameters += parameter.numel();
   for (const auto& [path, quantizer] : named_quantizers(model)) {
@@ -72,15 +83,13 @@ std::string facts_row(nn::Module& model, const std::vector<TensorStatistics>& te
   for (const TensorStatistics& tensor : tensors) {
     if (!tensor.is_weight) continue;
     weights += tensor.count;
-    weight_bytes += tensor.bytes;
     weight_bits += tensor.bits * static_cast<double>(tensor.count);
   }
-  facts.emplace_back("Parameters", std::to_string(parameters));
+  facts.emplace_back("Parameters", count_text(parameters));
   if (weights > 0) {
     facts.emplace_back("Bits per quantized weight",
                        fmt::format("{:.3g}", weight_bits / static_cast<double>(weights)));
-    facts.emplace_back("Parameters, quantized",
-                       size_text(weight_bytes + 4 * (parameters - weights)));
+    facts.emplace_back("Parameters, quantized", size_text(model_bytes(model)));
   }
   facts.emplace_back("Parameters, in float32", size_text(4 * parameters));
   std::string cards;
@@ -91,6 +100,23 @@ std::string facts_row(nn::Module& model, const std::vector<TensorStatistics>& te
   return row(cards);
 }
 
+std::string damage_finding(nn::Module& model, const Batches& batches, const Damage& damage) {
+  if (!damage) return "";
+  Cleanup cleanup;  // A loader's transform may draw random numbers.
+  cleanup.add([generator = default_generator()] { default_generator() = generator; });
+  std::vector<Sensitivity> ranking;
+  try {
+    ranking = sensitivity(model, batches, {.damage = damage, .leave_one_out = true});
+  } catch (
+      const ValueError& error) {  // As for an output with infinities. The rest is still of use.
+    return fmt::format("<p>Not measured: {}</p>\n", as_markup(error.what()));
+  }
+  if (ranking.empty() || ranking[0].damage <= 0) return "<p>None changes the output.</p>\n";
+  return fmt::format("<p><b>{}</b> hurts most.</p>\n",
+                     as_markup(short_name(ranking[0].quantized.path))) +
+         row(card(damage_chart(ranking)));
+}
+
 /// The cells from "SNR" to "Levels used".
 std::array<std::string, 3> measurements(const TensorStatistics& tensor) {
   if (tensor.count == 0) return {"not run", "n/a", "n/a"};
@@ -98,7 +124,7 @@ std::array<std::string, 3> measurements(const TensorStatistics& tensor) {
     return suspect ? "<mark>" + cell + "</mark>" : cell;
   };
   const double clipped = tensor.clipped.value_or(0);
-  return {tensor.snr_db == INFINITY ? "exact" : fmt::format("{:.1f} dB", tensor.snr_db),
+  return {tensor.snr_db == HUGE_VAL ? "exact" : fmt::format("{:.1f} dB", tensor.snr_db),
           tensor.clipped ? marked(clipped > 0.05, fmt::format("{:.2f}%", 100 * clipped)) : "n/a",
           marked(2 * tensor.levels_used <= std::min(tensor.levels, tensor.count),
                  fmt::format("{} of {}", tensor.levels_used, tensor.levels))};
@@ -160,18 +186,21 @@ std::string report_html(nn::Module& model, const Batches& batches, const ReportO
       as_markup(options.title), style_sheet);
   page += facts_row(model, tensors, options.facts);
   page += section("Training", "", row(training));
+  page += section("What each quantizer costs",
+                  "How far the output moves when that quantizer alone is switched off.",
+                  damage_finding(model, batches, options.damage));
   page +=
       section("Quantized tensors",
               "SNR is the power of a tensor over that of its quantization error; a bit is worth "
               "about 6 dB. Marked: more than 5% clipped, or half the levels or more unused. An "
               "activation's size is for one example.",
               table(tensors));
-  page +=
-      section("Weights",
-              "Values before quantization, with a line at each level and clipped values in "
-              "orange. Where channels or groups have their own scales, each value is divided by "
-              "its own, so that all share one grid.",
-              tensor_cards(tensors, true, curves, options.step_label));
+  page += section("Weights",
+                  "Values before quantization, with a line at each level and clipped values in "
+                  "orange; the outermost bars hold all that lies further out. Where channels or "
+                  "groups have their own scales, each value is divided by "
+                  "its own, so that all share one grid.",
+                  tensor_cards(tensors, true, curves, options.step_label));
   page += section("Activations", "As each quantizer receives them, in evaluation mode.",
                   tensor_cards(tensors, false, curves, options.step_label));
   return page + "</html>\n";

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <stepgrad/quant/calibration/batches.hpp>
+#include <stepgrad/quant/precision/sensitivity.hpp>
 #include <stepgrad/quant/report/history.hpp>
 
 namespace stepgrad::quant {
@@ -11,6 +11,8 @@ struct ReportOptions {
   nn::Named<std::string> facts{};
   const History* history = nullptr;  ///< Gives the training curves, and the scales over time.
   std::string step_label = "step";   ///< What the history's steps count.
+  /// Ranks the quantizers, by a run of the model for each. `nullptr` leaves that out.
+  Damage damage = squared_error;
 };
 
 /// A page about a prepared model, in one HTML file that needs no other and runs no script.

@@ -57,7 +57,7 @@ Ruler::Ruler(const Axis& axis, const std::vector<double>& values, bool has_bars)
                    "to_svg: an axis ends at {}, expected a finite number, above 0 on a log axis",
                    end.value_or(0));
   }
-  STEPGRAD_CHECK(axis.min.value_or(-INFINITY) < axis.max.value_or(INFINITY), ValueError,
+  STEPGRAD_CHECK(axis.min.value_or(-HUGE_VAL) < axis.max.value_or(HUGE_VAL), ValueError,
                  "to_svg: an axis runs from {} to {}, expected min below max", axis.min.value_or(0),
                  axis.max.value_or(0));
   STEPGRAD_CHECK(!axis.log || axis.names.empty(), ValueError,
@@ -67,7 +67,7 @@ Ruler::Ruler(const Axis& axis, const std::vector<double>& values, bool has_bars)
     high_ = static_cast<double>(axis.names.size()) - 0.5;
     return;
   }
-  double low = INFINITY, high = -INFINITY;
+  double low = HUGE_VAL, high = -HUGE_VAL;
   const auto cover = [&](double value) {
     if (!can_place(value)) return;
     low = std::min(low, warp(value));
@@ -75,6 +75,7 @@ Ruler::Ruler(const Axis& axis, const std::vector<double>& values, bool has_bars)
   };
   for (const double value : values) cover(value);
   for (const double value : axis.guides) cover(value);
+  for (const auto& end : {axis.min, axis.max}) cover(end.value_or(NAN));
   if (has_bars) cover(axis.log ? std::pow(10, low) / 2 : 0);
   if (low > high) low = 0, high = 1;
   const double margin = 0.04 * (high - low);

@@ -3,6 +3,7 @@
 #include <set>
 #include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/ops/random.hpp>
+#include <stepgrad/core/support/parallel.hpp>
 #include <stepgrad/nn/module/eval_scope.hpp>
 #include <stepgrad/quant/calibration/scopes.hpp>
 #include <stepgrad/quant/grid/fake_quantize.hpp>
@@ -14,7 +15,7 @@
 namespace stepgrad::quant {
 namespace {
 
-constexpr size_t histogram_bins = 96, most_levels_listed = 256;
+constexpr int64_t fewest_bins = 24, most_bins = 96, most_levels_listed = 256;
 
 /// Watches one quantizer over two passes: the first finds the range, the second fills the bins.
 class Meter {
@@ -33,7 +34,6 @@ class Meter {
       scales_ = grid->scale.numel();
       survey_codes(x, quantized, *grid);
     } else {
-      scales_ = entry_.quantizer->spec().granularity().slices(x.shape());
       survey_results(quantized);
     }
     for (const double position : positions(x)) {
@@ -41,16 +41,21 @@ class Meter {
       low_ = std::min(low_, position);
       high_ = std::max(high_, position);
     }
+    if (!has_grid()) return;
+    for (double* end : {&low_, &high_})  // Far outliers would squeeze the grid into one line.
+      *end = std::clamp(*end, middle() - 3 * half_span(), middle() + 3 * half_span());
   }
 
   void bin(const Tensor& x) {
-    const double per_unit = histogram_bins / (high_ - low_);
+    const int64_t bins = std::clamp(count_ / 8, fewest_bins, most_bins);
+    inside_.resize(bins);
+    clipped_.resize(bins);
+    const auto last = static_cast<double>(bins - 1), per_unit = (last + 1) / (high_ - low_);
     for (const double position : positions(x)) {
       if (!std::isfinite(position)) continue;
       const double place = high_ > low_ ? (position - low_) * per_unit : 0;
       const bool outside = has_grid() && std::abs(position - middle()) > half_span();
-      (outside ? clipped_
-               : inside_)[static_cast<size_t>(std::clamp(place, 0.0, histogram_bins - 1.0))] += 1;
+      (outside ? clipped_ : inside_)[static_cast<size_t>(std::clamp(place, 0.0, last))] += 1;
     }
   }
 
@@ -62,17 +67,18 @@ class Meter {
                             .method = quantizer.fake_quant_enabled() ? quantizer.method() : "off",
                             .shape = shape,
                             .is_weight = entry_.weight.master().defined(),
-                            .bits = static_cast<double>(range_.bits()),
+                            .bits = quantizer.bits(),
                             .count = count_,
                             .levels = range_.levels()};
-    const int64_t elements = result.is_weight || shape.size() == 0
-                                 ? shape.numel()
-                                 : shape.slice(1, shape.size()).numel();
-    result.bytes = std::llround(std::ceil(result.bits * static_cast<double>(elements) / 8)) +
-                   (result.is_weight ? 4 * scales_ : 0);
+    const int64_t examples = shape.empty() ? 1 : std::max<int64_t>(shape[0], 1);
+    result.bytes = ceil_div(result.is_weight ? quantizer.stored_bits(shape)
+                                             : range_.bits() * (shape.numel() / examples),
+                            8);
     if (count_ == 0) return result;
-    result.snr_db = noise_ == 0 ? INFINITY : 10 * std::log10(signal_ / noise_);
-    result.levels_used = has_grid() ? std::count(used_.begin(), used_.end(), true) : most_distinct_;
+    result.snr_db = noise_ == 0 ? HUGE_VAL : 10 * std::log10(signal_ / noise_);
+    result.levels_used = has_grid()        ? std::count(used_.begin(), used_.end(), true)
+                         : shares_levels() ? std::ssize(results_)
+                                           : most_distinct_;
     if (has_grid()) {
       double outside = 0;
       for (const double count : clipped_) outside += count;
@@ -84,13 +90,14 @@ class Meter {
 
  private:
   bool has_grid() const { return !used_.empty(); }
-  bool is_dynamic() const { return static_cast<bool>(entry_.quantizer.as<DynamicFakeQuantize>()); }
-  double code_step() const {
-    return (range_.max - range_.min) / std::max(range_.levels() - 1.0, 1.0);
+  /// Without a grid: whether the results of all slices and batches are few enough to be its levels.
+  bool shares_levels() const {
+    return std::ssize(results_) <= std::min<int64_t>(most_levels_listed, range_.levels());
   }
+  bool is_dynamic() const { return static_cast<bool>(entry_.quantizer.as<DynamicFakeQuantize>()); }
   double middle() const { return (range_.min + range_.max) / 2.0; }
   /// With a little slack, so that a value on the last tie is not clipped by our own rounding.
-  double half_span() const { return (range_.max - range_.min + 1.001 * code_step()) / 2; }
+  double half_span() const { return (range_.max - range_.min + 1.001 * range_.stride) / 2; }
 
   std::optional<Grid> grid_for(const Tensor& x) const {
     if (is_dynamic()) return entry_.quantizer.as<DynamicFakeQuantize>()->grid_for(x);
@@ -121,7 +128,7 @@ class Meter {
     const Tensor& results = entry_.quantizer->fake_quant_enabled() ? quantized : x;
     for (const double code : unrounded_codes(results, grid)) {
       const double level =
-          std::clamp((code - range_.min) / code_step(), 0.0, range_.levels() - 1.0);
+          std::clamp((code - range_.min) / range_.stride, 0.0, range_.levels() - 1.0);
       if (!std::isnan(level)) used_[std::lround(level)] = true;
     }
   }
@@ -136,7 +143,7 @@ class Meter {
       std::sort(row, row + matrix.size(1));
       const auto end = std::unique(row, row + matrix.size(1));
       most_distinct_ = std::max<int64_t>(most_distinct_, end - row);
-      if (results_.size() <= most_levels_listed) results_.insert(row, end);
+      if (std::ssize(results_) <= most_levels_listed) results_.insert(row, end);
     }
     // The zeros that fill up a short group are no level.
     if (matrix.numel() > quantized.numel())
@@ -146,12 +153,11 @@ class Meter {
   TensorStatistics::Histogram histogram() const {
     TensorStatistics::Histogram result{low_, high_, inside_, clipped_};
     if (!has_grid()) {
-      if (std::ssize(results_) <= std::min<int64_t>(most_levels_listed, range_.levels()))
-        result.levels.assign(results_.begin(), results_.end());
+      if (shares_levels()) result.levels.assign(results_.begin(), results_.end());
       return result;
     }
     for (int32_t i = 0; i < range_.levels(); ++i)
-      result.levels.push_back(range_.min + i * code_step());
+      result.levels.push_back(range_.min + i * range_.stride);
     result.in_codes = scales_ > 1 || is_dynamic();
     if (result.in_codes) return result;
     const Grid grid = as_used(entry_.quantizer->grid());
@@ -166,10 +172,10 @@ class Meter {
   const Quantized& entry_;
   CodeRange range_;
   int64_t count_ = 0, scales_ = 0, most_distinct_ = 0;
-  double signal_ = 0, noise_ = 0, low_ = INFINITY, high_ = -INFINITY;
+  double signal_ = 0, noise_ = 0, low_ = HUGE_VAL, high_ = -HUGE_VAL;
   std::vector<bool> used_;   ///< For each level of a grid.
   std::set<float> results_;  ///< Without a grid.
-  std::vector<double> inside_ = std::vector<double>(histogram_bins), clipped_ = inside_;
+  std::vector<double> inside_, clipped_;
 };
 
 }  // namespace

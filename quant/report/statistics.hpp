@@ -18,10 +18,11 @@ struct TensorStatistics {
   double snr_db = 0;
   /// The share of values more than half a step beyond the grid. It needs a uniform grid.
   std::optional<double> clipped{};
-  /// The codes that occur. Without a grid, the most distinct results within one slice.
+  /// The codes that occur. Without a grid, the distinct results; of one slice, if slices differ.
   int64_t levels_used = 0, levels = 0;
 
-  /// The values before quantization, in equal bins from `low` to `high`.
+  /// The values before quantization, in equal bins from `low` to `high`. The end bins also hold
+  /// those that are further from the grid than it is wide.
   struct Histogram {
     double low = 0, high = 0;
     std::vector<double> inside{}, clipped{};  ///< Counts.
