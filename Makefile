@@ -15,6 +15,7 @@ INSTALL := tools/install_packages.sh
 BUILD_PACKAGES := g++ cmake ninja-build python3 libxtensor-dev libxsimd-dev libfmt-dev \
   nlohmann-json3-dev zlib1g-dev libprotozero-dev libcli11-dev catch2
 DATA_PACKAGES := dataset-fashion-mnist
+AUDIO_PACKAGES := libsndfile1-dev
 LINT_PACKAGES := clang-format clang-tidy libomp-dev
 CORTEX_M_PACKAGES := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
 
@@ -32,6 +33,7 @@ help: ## List these targets
 
 configure:
 	@$(INSTALL) $(BUILD_PACKAGES) $(if $(filter demo check-%,$(MAKECMDGOALS)),$(DATA_PACKAGES))
+	@$(INSTALL) $(if $(filter test lint% check-all,$(MAKECMDGOALS)),$(AUDIO_PACKAGES))
 	cmake --preset $(PRESET)
 
 demo: configure ## Train a 4-bit CNN on Fashion-MNIST; ARGS=--help shows the options

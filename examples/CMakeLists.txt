@@ -13,6 +13,8 @@ function(stepgrad_add_program name folder flags_source)
   target_link_libraries(${name} PRIVATE stepgrad_zoo CLI11::CLI11 fmt::fmt ${ARGN})
 endfunction()
 
+add_subdirectory(shakespeare)
+add_subdirectory(spoken_digits)
 stepgrad_add_program(stepgrad-demo ${CMAKE_CURRENT_SOURCE_DIR}/demo options.cpp)
 add_subdirectory(course)
 add_subdirectory(accuracy)

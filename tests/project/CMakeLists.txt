@@ -36,3 +36,14 @@ endforeach()
 add_test(NAME project/sweep COMMAND Python3::Interpreter ${here}/sweep.py $<TARGET_FILE:stepgrad-sweep>)
 add_test(NAME project/command COMMAND Python3::Interpreter -B ${here}/command.py)
 set_tests_properties(project/command PROPERTIES ENVIRONMENT STEPGRAD=$<TARGET_FILE:stepgrad-command>)
+
+
+add_test(NAME project/shakespeare COMMAND Python3::Interpreter ${here}/full_examples.py Shakespeare)
+set_tests_properties(project/shakespeare PROPERTIES ENVIRONMENT
+                     "SHAKESPEARE=$<TARGET_FILE:stepgrad-shakespeare>")
+if(TARGET stepgrad-spoken-digits)
+  add_test(NAME project/spoken_digits
+           COMMAND Python3::Interpreter ${here}/full_examples.py SpokenDigits)
+  set_tests_properties(project/spoken_digits PROPERTIES ENVIRONMENT
+                       "DIGITS=$<TARGET_FILE:stepgrad-spoken-digits>")
+endif()

@@ -1,0 +1,8 @@
+find_path(SNDFILE_INCLUDE_DIR sndfile.h)
+find_library(SNDFILE_LIBRARY sndfile)
+if(NOT SNDFILE_INCLUDE_DIR OR NOT SNDFILE_LIBRARY)
+  message(STATUS "libsndfile is not installed: leaving out stepgrad-spoken-digits")
+  return()
+endif()
+stepgrad_add_program(stepgrad-spoken-digits ${CMAKE_CURRENT_SOURCE_DIR} options.cpp ${SNDFILE_LIBRARY})
+target_include_directories(stepgrad-spoken-digits SYSTEM PRIVATE ${SNDFILE_INCLUDE_DIR})
