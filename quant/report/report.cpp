@@ -124,10 +124,12 @@ std::array<std::string, 3> measurements(const TensorStatistics& tensor) {
     return suspect ? "<mark>" + cell + "</mark>" : cell;
   };
   const double clipped = tensor.clipped.value_or(0);
+  const int64_t used = tensor.levels_used.value_or(0);
   return {tensor.snr_db == HUGE_VAL ? "exact" : fmt::format("{:.1f} dB", tensor.snr_db),
           tensor.clipped ? marked(clipped > 0.05, fmt::format("{:.2f}%", 100 * clipped)) : "n/a",
-          marked(2 * tensor.levels_used <= std::min(tensor.levels, tensor.count),
-                 fmt::format("{} of {}", tensor.levels_used, tensor.levels))};
+          tensor.levels_used ? marked(2 * used <= std::min(tensor.levels, tensor.count),
+                                      fmt::format("{} of {}", used, tensor.levels))
+                             : "n/a"};
 }
 
 std::string table(const std::vector<TensorStatistics>& tensors) {

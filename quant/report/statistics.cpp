@@ -7,7 +7,6 @@
 #include <stepgrad/nn/module/eval_scope.hpp>
 #include <stepgrad/quant/calibration/scopes.hpp>
 #include <stepgrad/quant/grid/fake_quantize.hpp>
-#include <stepgrad/quant/grid/slices.hpp>
 #include <stepgrad/quant/prepare/preparation.hpp>
 #include <stepgrad/quant/quantizers/dynamic.hpp>
 #include <stepgrad/quant/report/statistics.hpp>
@@ -34,7 +33,9 @@ class Meter {
       scales_ = grid->scale.numel();
       survey_codes(x, quantized, *grid);
     } else {
-      survey_results(quantized);
+      for (size_t i = 0; i < after.size() && shares_levels(); ++i) {
+        if (std::isfinite(after[i])) results_.insert(after[i]);
+      }
     }
     for (const double position : positions(x)) {
       if (!std::isfinite(position)) continue;
@@ -76,13 +77,13 @@ class Meter {
                             8);
     if (count_ == 0) return result;
     result.snr_db = noise_ == 0 ? HUGE_VAL : 10 * std::log10(signal_ / noise_);
-    result.levels_used = has_grid()        ? std::count(used_.begin(), used_.end(), true)
-                         : shares_levels() ? std::ssize(results_)
-                                           : most_distinct_;
     if (has_grid()) {
+      result.levels_used = std::count(used_.begin(), used_.end(), true);
       double outside = 0;
       for (const double count : clipped_) outside += count;
       result.clipped = outside / static_cast<double>(count_);
+    } else if (shares_levels()) {
+      result.levels_used = std::ssize(results_);
     }
     if (low_ <= high_) result.histogram = histogram();
     return result;
@@ -90,7 +91,7 @@ class Meter {
 
  private:
   bool has_grid() const { return !used_.empty(); }
-  /// Without a grid: whether the results of all slices and batches are few enough to be its levels.
+  /// Without a grid: whether the distinct results are few enough to be the quantizer's levels.
   bool shares_levels() const {
     return std::ssize(results_) <= std::min<int64_t>(most_levels_listed, range_.levels());
   }
@@ -133,23 +134,6 @@ class Meter {
     }
   }
 
-  void survey_results(const Tensor& quantized) {
-    const Granularity granularity = entry_.quantizer->spec().granularity();
-    const Tensor matrix = slice_matrix(quantized, granularity);
-    std::vector<float> values = matrix.to_vector();
-    std::replace_if(
-        values.begin(), values.end(), [](float v) { return !std::isfinite(v); }, 0.0F);
-    for (auto row = values.begin(); row != values.end(); row += matrix.size(1)) {
-      std::sort(row, row + matrix.size(1));
-      const auto end = std::unique(row, row + matrix.size(1));
-      most_distinct_ = std::max<int64_t>(most_distinct_, end - row);
-      if (std::ssize(results_) <= most_levels_listed) results_.insert(row, end);
-    }
-    // The zeros that fill up a short group are no level.
-    if (matrix.numel() > quantized.numel())
-      most_distinct_ = std::min<int64_t>(most_distinct_, range_.levels());
-  }
-
   TensorStatistics::Histogram histogram() const {
     TensorStatistics::Histogram result{low_, high_, inside_, clipped_};
     if (!has_grid()) {
@@ -171,7 +155,7 @@ class Meter {
 
   const Quantized& entry_;
   CodeRange range_;
-  int64_t count_ = 0, scales_ = 0, most_distinct_ = 0;
+  int64_t count_ = 0, scales_ = 0;
   double signal_ = 0, noise_ = 0, low_ = HUGE_VAL, high_ = -HUGE_VAL;
   std::vector<bool> used_;   ///< For each level of a grid.
   std::set<float> results_;  ///< Without a grid.

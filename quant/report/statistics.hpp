@@ -18,15 +18,17 @@ struct TensorStatistics {
   double snr_db = 0;
   /// The share of values more than half a step beyond the grid. It needs a uniform grid.
   std::optional<double> clipped{};
-  /// The codes that occur. Without a grid, the distinct results; of one slice, if slices differ.
-  int64_t levels_used = 0, levels = 0;
+  /// The codes that occur; without a grid, the distinct results, unless several scales make more
+  /// of those than there are levels.
+  std::optional<int64_t> levels_used{};
+  int64_t levels = 0;
 
   /// The values before quantization, in equal bins from `low` to `high`. The end bins also hold
   /// those that are further from the grid than it is wide.
   struct Histogram {
     double low = 0, high = 0;
     std::vector<double> inside{}, clipped{};  ///< Counts.
-    std::vector<double> levels{};  ///< Ascending. Empty if slices differ and there is no grid.
+    std::vector<double> levels{};             ///< Ascending. Empty if `levels_used` is.
     /// With several scales, each value is measured in its own, so that the levels are the codes.
     bool in_codes = false;
   } histogram{};

@@ -137,7 +137,8 @@ TEST_CASE("a report has a histogram for each quantizer, whatever its kind") {
     CHECK(all_between(page, ">mean scale<", ">").size() == history.curves().size());
     for (const quant::TensorStatistics& found : quant::tensor_statistics(model, x)) {
       INFO(found.path << ", " << found.method);
-      CHECK((found.levels_used > 0 && found.levels_used <= found.levels));
+      CHECK((found.levels_used.value_or(1) > 0 && found.levels_used <= found.levels));
+      CHECK(found.levels_used.has_value() != found.histogram.levels.empty());
       CHECK(total(found.histogram.inside) + total(found.histogram.clipped) == found.count);
     }
     CHECK_THAT(page, !mentions("nan") && !mentions("<script") && !mentions("src="));
