@@ -37,7 +37,6 @@ add_test(NAME project/sweep COMMAND Python3::Interpreter ${here}/sweep.py $<TARG
 add_test(NAME project/command COMMAND Python3::Interpreter -B ${here}/command.py)
 set_tests_properties(project/command PROPERTIES ENVIRONMENT STEPGRAD=$<TARGET_FILE:stepgrad-command>)
 
-
 add_test(NAME project/shakespeare COMMAND Python3::Interpreter ${here}/full_examples.py Shakespeare)
 set_tests_properties(project/shakespeare PROPERTIES ENVIRONMENT
                      "SHAKESPEARE=$<TARGET_FILE:stepgrad-shakespeare>")

@@ -91,11 +91,11 @@ class Shakespeare(ExampleTest):
 
     def test_both_models_learn_a_line(self):
         arguments = ["--steps", 25, "--sample-length", 60, "--out", self.out]
-        output = self.output(self.shakespeare("why not speak\n" * 100, *arguments))
+        output = self.output(self.shakespeare("lazy fox\n" * 100, *arguments))
         losses = re.search(r"validation loss +(\S+) in float, (\S+) at W4A4", output).groups()
         for loss in losses:
             self.assertLess(float(loss), 0.5)
-        self.assertIn("why not speak", output)
+        self.assertIn("lazy fox", output)
         report = (self.out / "report.html").read_text()
         self.assertIn("tokens.weight", report)
         self.assertNotIn("head.weight", report)  # It is the same tensor.
