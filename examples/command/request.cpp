@@ -71,6 +71,11 @@ Request make_request(Given given) {
   const Flags flags = options.flags();
   assign(given, flags + control.flags());
   STEPGRAD_CHECK(!control.out.empty(), ValueError, "--out is missing: the folder for the results");
+  // A file of a finished run stands for that run, which also knows its model and its scaling.
+  if (const fs::path init = absolute_path(options.init);
+      (init.filename() == model_file || init.filename() == weights_file) &&
+      RunFolder(init.parent_path()).has(summary_file))
+    given["init"] = {options.init = init.parent_path()};
   if (const RunFolder folder(control.out); control.resume && folder.has(config_file))
     given.merge(read_config(folder.path(config_file), flags));
   else if (fs::is_directory(options.init))

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <filesystem>
+#include <set>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/quant/report/chart.hpp>
 
@@ -61,6 +62,7 @@ quant::Chart plot(std::vector<Setting> settings, const std::string& figure) {
   std::stable_sort(settings.begin(), settings.end(), [](const Setting& a, const Setting& b) {
     return mean_of(a.kilobytes) < mean_of(b.kilobytes);
   });
+  std::set<std::string> named{"W32A32"};  // The legend has "float".
   for (const Setting& setting : settings) {
     auto series = std::find_if(chart.series.begin(), chart.series.end(),
                                [&](const quant::Series& s) { return s.name == setting.method; });
@@ -69,7 +71,8 @@ quant::Chart plot(std::vector<Setting> settings, const std::string& figure) {
                                    {.name = setting.method, .mark = quant::Mark::line_and_points});
     series->x.push_back(mean_of(setting.kilobytes));
     series->y.push_back(mean_of(setting.figures));
-    series->labels.push_back(setting.method == "float" ? "" : setting.widths);
+    // The methods' points for one width lie close together, so only the first is named.
+    series->labels.push_back(named.insert(setting.widths).second ? setting.widths : "");
   }
   return chart;
 }

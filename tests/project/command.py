@@ -145,7 +145,7 @@ class Train(CommandTest):
     def test_a_float_run_is_quantized_or_trained_further(self):
         self.stepgrad(f"train {TABLE} --weight-bits 32 --activation-bits 32 --out float")
         self.assertIsNone(self.summary("float")["integer_accuracy"])
-        self.stepgrad("quantize float --out w8 --equalize --observer percentile")
+        self.stepgrad("quantize float/model.safetensors --out w8 --equalize --observer percentile")
         budget = len(self.model("w8")) - 400
         self.stepgrad(f"quantize float --out small --max-bytes {budget}")
         self.assertLessEqual(len(self.model("small")), budget)
