@@ -37,7 +37,6 @@ Recipe applying(const Pending& pending) {
 
 Tensor defer(const char* name, Pending pending) {
   Op op(name, {pending.source, pending.affine});
-  pending.source.raw_data();  // Made now, so that deferred tensors never form a chain.
   pending.source_version = pending.source.impl().storage->version();
   Pending values = pending;
   values.source = snapshot(pending.source, false);

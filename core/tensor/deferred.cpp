@@ -33,6 +33,9 @@ int64_t unit_as_term(const Tensor& x) {
 
 Tensor deferred_tensor(const Layout& layout, Recipe recipe, std::initializer_list<Tensor> sources,
                        std::shared_ptr<const Codes> codes) {
+  for (const Tensor& source : sources) {
+    if (!recipe.is_sum) source.raw_data();
+  }
   auto storage = make_recycled<Storage>(layout.shape.numel() * element_size(float32),
                                         make_recycled<Recipe>(std::move(recipe)), std::move(codes));
   for (const Tensor& source : sources) source.impl().storage->add_reader(storage);
@@ -45,12 +48,12 @@ std::shared_ptr<const Recipe> recipe_of(const Tensor& x) {
   return recipe && x.nbytes() == storage.bytes() && x.is_dense() ? recipe : nullptr;
 }
 
-Stretches::Stretches(const Tensor& x, int64_t unit) : x_(x) {
-  const auto recipe = recipe_of(x);
-  if (recipe && recipe->unit > 0 && unit % recipe->unit == 0) {
-    unit_ = recipe->unit;
-    make_ = recipe->prepare();
+Stretches::Stretches(const Tensor& x, int64_t unit) : x_(x), recipe_(recipe_of(x)) {
+  if (recipe_ && recipe_->unit > 0 && unit % recipe_->unit == 0) {
+    unit_ = recipe_->unit;
+    make_ = recipe_->prepare();
   } else {
+    recipe_ = nullptr;
     values_ = static_cast<const float*>(x.raw_data());
   }
 }

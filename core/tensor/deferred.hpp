@@ -21,7 +21,8 @@ struct Recipe {
   bool compact = false;
 };
 
-/// `layout` is dense. The values are made before any of the recipe's `sources` changes.
+/// `layout` is dense. The values are made before any of the recipe's `sources` changes. Only a sum
+/// leaves its sources deferred, so that recipes never form a long chain.
 Tensor deferred_tensor(const Layout& layout, Recipe recipe, std::initializer_list<Tensor> sources,
                        std::shared_ptr<const Codes> codes = nullptr);
 
@@ -52,6 +53,7 @@ class Stretches {
   Tensor x_;
   int64_t unit_ = 1;
   const float* values_ = nullptr;
+  std::shared_ptr<const Recipe> recipe_;  ///< Owns what `make_` reads, even once `x_` drops it.
   MakeStretch make_;
 };
 

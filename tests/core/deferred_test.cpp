@@ -1,4 +1,5 @@
 // What is made a stretch, a slab or a block at a time equals what float64 makes all at once.
+#include <stepgrad/core/fusion/among_zeros.hpp>
 #include <stepgrad/core/tensor/deferred.hpp>
 
 #include "support/trials.hpp"
@@ -65,6 +66,25 @@ TEST_CASE("a long chain of deferred gradients does not nest") {
   sum(x).backward();
   check_equal(start.grad(), ones({1, 4}));
   CHECK_FALSE(recipe_of(start.grad()));
+}
+
+TEST_CASE("gradients of slices of slices, and of poolings of poolings, do not nest") {
+  const bool pools = GENERATE(false, true);
+  const Tensor start = ones({1, 1, 4}).requires_grad_();
+  Tensor x = start;
+  for (int i = 0; i < 50'000; ++i) x = pools ? avg_pool1d(x, 1) : x.narrow(2, 0, 4);
+  sum(x).backward();
+  check_equal(start.grad(), ones({1, 1, 4}));
+}
+
+TEST_CASE("stretches stay readable when something else makes the whole tensor") {
+  const Tensor whole = among_zeros(tensor({1.0, 2.0}), {4}, {0}, 0, 1);
+  const Stretches stretches(whole);
+  whole.raw_data();
+  const Tensor in_freed_memory = tensor({7.0, 7.0});
+  std::vector<float> values(4);
+  stretches.read(0, 4, values.data());
+  CHECK(values == std::vector<float>{0, 1, 2, 0});
 }
 
 TEST_CASE("backward writes over no gradient that the caller holds") {
