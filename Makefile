@@ -20,7 +20,7 @@ LINT_PACKAGES := clang-format clang-tidy libomp-dev
 CORTEX_M_PACKAGES := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
 
 .NOTPARALLEL:
-.PHONY: course course-pages
+.PHONY: accuracy course course-pages
 .PHONY: configure-python python test-python check-python check-wheel
 .PHONY: all help configure demo test bench bench-page lint lint-format lint-layers lint-python \
   lint-tidy format check-peers check-all clean
@@ -32,13 +32,17 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
 
 configure:
-	@$(INSTALL) $(BUILD_PACKAGES) $(if $(filter demo check-%,$(MAKECMDGOALS)),$(DATA_PACKAGES))
+	@$(INSTALL) $(BUILD_PACKAGES) $(if $(filter accuracy demo check-%,$(MAKECMDGOALS)),$(DATA_PACKAGES))
 	@$(INSTALL) $(if $(filter test lint% check-all,$(MAKECMDGOALS)),$(AUDIO_PACKAGES))
 	cmake --preset $(PRESET)
 
 demo: configure ## Train a 4-bit CNN on Fashion-MNIST; ARGS=--help shows the options
 	$(CMAKE_BUILD) --target stepgrad-demo
 	$(BUILD)/bin/stepgrad-demo $(ARGS)
+
+accuracy: configure ## Reproduce a figure of docs/accuracy.md; ARGS=--help lists them
+	$(CMAKE_BUILD) --target stepgrad-accuracy
+	$(BUILD)/bin/stepgrad-accuracy $(ARGS)
 
 course: configure ## Build the lessons of examples/course
 	$(CMAKE_BUILD) --target course

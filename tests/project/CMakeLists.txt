@@ -24,6 +24,8 @@ add_test(NAME project/docs
 add_test(NAME project/programs COMMAND Python3::Interpreter ${here}/programs.py)
 set_tests_properties(project/programs PROPERTIES ENVIRONMENT
                      "DEMO=$<TARGET_FILE:stepgrad-demo>;BENCH=$<TARGET_FILE:stepgrad-bench>")
+set_property(TEST project/programs APPEND PROPERTY ENVIRONMENT
+             "ACCURACY=$<TARGET_FILE:stepgrad-accuracy>")
 
 file(GLOB lesson_pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/course/[0-9][0-9]_*.cpp)
 list(TRANSFORM lesson_pages REPLACE "\\.cpp$" ".md")

@@ -1,4 +1,4 @@
-"""Runs the programs that the variables DEMO and BENCH name, as a user would."""
+"""Runs the programs that the variables DEMO, ACCURACY and BENCH name, as a user would."""
 
 import gzip
 import json
@@ -49,13 +49,15 @@ class ProgramTest(unittest.TestCase):
         self.assertEqual(result.stdout, "")
 
 
-class Demo(ProgramTest):
+class TrainingTest(ProgramTest):
     def setUp(self):
         scratch = tempfile.TemporaryDirectory()
         self.addCleanup(scratch.cleanup)
         self.folder = Path(scratch.name)
         write_split(self.folder, "train", 600)
 
+
+class Demo(TrainingTest):
     def demo(self, *arguments):
         return run("DEMO", "--data", self.folder, "--output", self.folder / "packed", *arguments)
 
@@ -96,6 +98,25 @@ class Demo(ProgramTest):
         self.assert_refused(self.demo("--save", self.folder / "absent" / "state"), "absent")
         write_idx(self.folder / "train-labels-idx1-ubyte.gz", [2], [0, 1])
         self.assert_refused(self.demo("--validation"), "expected [count, 28, 28] and [count]")
+
+
+class Accuracy(TrainingTest):
+    def figure(self, name, *arguments):
+        folders = ["--data", self.folder, "--output", self.folder]
+        return self.output(run("ACCURACY", name, *folders, "--validation", *arguments))
+
+    def test_runs_the_exported_c(self):
+        output = self.figure("tiny-c", "--seeds", 3, 4)
+        self.assertGreater(float(re.search(r"tiny-c: (\S+) ±", output)[1]), 90)
+        self.assertLess(int(re.search(r"all 100 images, with at most (\d+)", output)[1]), 6000)
+        self.assertIn("digits_run", (self.folder / "digits.c").read_text())
+
+    def test_plots_the_methods(self):
+        self.assertIn("| `dorefa` |", self.figure("methods", "--seeds", 0, "--epochs", 1))
+        self.assertIn("dorefa", (self.folder / "accuracy.svg").read_text())
+
+    def test_asks_for_mnist(self):
+        self.assert_refused(run("ACCURACY", "binary-cnn"), "--data")
 
 
 class Bench(ProgramTest):
