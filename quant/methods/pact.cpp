@@ -12,9 +12,9 @@ Tensor PactFakeQuantize::alpha() const { return (scale * spec().range().max).res
 void PactFakeQuantize::adapt(const Tensor& x) { LearnableFakeQuantize::adapt(relu(x)); }
 
 Tensor PactFakeQuantize::apply(const Tensor& x) {
-  const Tensor value = [&] {
+  Tensor value = [&] {
     const NoGrad no_grad;
-    return Quantizer::apply(x);
+    return LearnableFakeQuantize::apply(x);
   }();
   if (!is_grad_enabled()) return value;
   const Tensor level = is_learning() ? alpha() : alpha().detach();

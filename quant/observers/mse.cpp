@@ -39,13 +39,13 @@ void MseObserver::reset() {
   batches_->zero_();
 }
 
-void MseObserver::update(const Tensor& whole, const ValueRange& range) {
-  const Tensor x = sample_of(whole);
-  ValueRange best = x.numel() == whole.numel() ? range : value_range(x, {});
+void MseObserver::update(const Tensor& x, const ValueRange& range) {
+  const Tensor sample = sample_of(x);
+  ValueRange best = sample.numel() == x.numel() ? range : value_range(sample, {});
   ValueRange candidate = best;
   Tensor least_error;
   for (int i = 0; i < candidates; ++i) {
-    const Tensor difference = fake_quantize(x, grid_for_range(spec(), candidate)) - x;
+    const Tensor difference = fake_quantize(sample, grid_for_range(spec(), candidate)) - sample;
     const Tensor error = sum(slice_matrix(square(difference), spec().granularity()), {1});
     if (i == 0) least_error = error;
     const Tensor better = error < least_error;
