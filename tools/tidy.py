@@ -25,6 +25,7 @@ def run_tidy(sources: list[Path], build: Path) -> subprocess.CompletedProcess[st
     flags = [
         "-std=c++20",
         "-fopenmp",
+        '-DSTEPGRAD_VERSION=""',
         f"-I{build}/include",
         f"-I{ROOT}/examples",
         f"-I{ROOT}/tests",
