@@ -7,8 +7,10 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/stepgrad)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(stepgrad-python NB_SUPPRESS_WARNINGS NB_DOMAIN stepgrad ${sources})
 stepgrad_set_options(stepgrad-python)
-set_target_properties(stepgrad-python PROPERTIES OUTPUT_NAME _C LIBRARY_OUTPUT_DIRECTORY ${package}
-                      UNITY_BUILD ${STEPGRAD_UNITY} UNITY_BUILD_BATCH_SIZE 12)
+set_target_properties(stepgrad-python PROPERTIES OUTPUT_NAME _C LIBRARY_OUTPUT_DIRECTORY ${package})
+if(STEPGRAD_UNITY OR SKBUILD)
+  set_target_properties(stepgrad-python PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+endif()
 target_link_libraries(stepgrad-python PRIVATE stepgrad::stepgrad fmt::fmt)
 set_source_files_properties(src/extension.cpp PROPERTIES COMPILE_DEFINITIONS
                             STEPGRAD_VERSION="${PROJECT_VERSION}")
@@ -33,8 +35,8 @@ add_custom_target(python-package ALL DEPENDS ${package}/_C/__init__.pyi)
 install(TARGETS stepgrad-python LIBRARY DESTINATION stepgrad COMPONENT python EXCLUDE_FROM_ALL)
 install(DIRECTORY ${package}/_C DESTINATION stepgrad COMPONENT python EXCLUDE_FROM_ALL)
 
-# For tools/tidy.py.
+# For tools/tidy.py. Python 3.13's headers do not recognize the atomics of Clang 14.
 list(TRANSFORM Python_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE flags)
-list(APPEND flags -isystem${NB_DIR}/include -DSTEPGRAD_VERSION="")
+list(APPEND flags -isystem${NB_DIR}/include -DSTEPGRAD_VERSION="" -D_Py_USE_GCC_BUILTIN_ATOMICS=1)
 list(JOIN flags "\n" flags)
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/flags.txt ${flags})
