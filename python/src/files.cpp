@@ -87,15 +87,15 @@ void bind_datasets(nb::module_& module) {
       .def_ro("notes", &Dataset::notes, "What looks wrong with the data, but is not an error.");
   module.def(
       "load_dataset",
-      [](const Path& path, const Names& labels, const Names& ignored, double holdout,
+      [](const Path& path, const Names& label, const Names& ignore, double holdout,
          uint64_t split_seed, bool validation) {
-        return nn::load_dataset(path, {.labels = labels,
-                                       .ignored = ignored,
+        return nn::load_dataset(path, {.label = label,
+                                       .ignore = ignore,
                                        .holdout = holdout,
                                        .split_seed = split_seed,
                                        .validation = validation});
       },
-      "path"_a, nb::kw_only(), "labels"_a = nb::tuple(), "ignored"_a = nb::tuple(),
+      "path"_a, nb::kw_only(), "label"_a = nb::tuple(), "ignore"_a = nb::tuple(),
       "holdout"_a = nn::DatasetOptions().holdout, "split_seed"_a = 0, "validation"_a = false,
       unlocked,
       "From a table with these label columns, or a folder of tables, npy files or IDX files. With "

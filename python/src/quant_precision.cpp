@@ -22,9 +22,11 @@ Damage damage_from(nb::handle given) {
 }
 
 std::vector<Sensitivity> measure_sensitivity(const Model& model, const Iterable& given,
-                                             const Iterable& damage, bool activations) {
+                                             const Iterable& damage, bool activations,
+                                             bool leave_one_out) {
   const Batches batches = batches_for(model, given);
-  const SensitivityOptions options{damage_from(damage), activations};
+  const SensitivityOptions options{
+      .damage = damage_from(damage), .activations = activations, .leave_one_out = leave_one_out};
   const Working scope(model);
   return sensitivity(*model, batches, options);
 }
@@ -66,9 +68,10 @@ void bind_precision(nb::module_ module, nb::module_ parts) {
       });
   module
       .def("sensitivity", measure_sensitivity, "model"_a, "batches"_a, nb::kw_only(),
-           "damage"_a = "squared_error", "activations"_a = true,
+           "damage"_a = "squared_error", "activations"_a = true, "leave_one_out"_a = false,
            "Measures each quantizer of a trained or calibrated model, the worst first. `damage` is "
-           "'squared_error', 'divergence', or a function of the output and the float output.")
+           "'squared_error', 'divergence', or a function of the output and the reference. Each is "
+           "switched on alone, or with `leave_one_out` switched off alone.")
       .def("model_bytes", working(model_bytes), "model"_a,
            "The size of a prepared model's parameters, with each weight packed at its width.")
       .def("model_size", working(model_size), "model"_a,

@@ -215,6 +215,6 @@ def test_arrays_tables_and_datasets_are_read(tmp_path):
     (tmp_path / "t.csv").write_text(f"size;kind\n{rows}")
     table = stepgrad.read_table(tmp_path / "t.csv")
     assert (len(table), table.numbers(["size"])[1].item(), table.text("kind")[1]) == (20, 1.5, "b")
-    data = stepgrad.load_dataset(tmp_path / "t.csv", labels=["kind"])
+    data = stepgrad.load_dataset(tmp_path / "t.csv", label=["kind"])
     assert (data.classes, len(data.test()[1])) == (["a", "b"], 4)
     assert data.train()[0].mean().item() == pytest.approx(0, abs=1e-6)
