@@ -37,7 +37,7 @@ std::optional<Tensor> adopt(nb::handle object) {
 
 /// The NumPy dtype of ours that holds every value of `array`.
 std::string holding_dtype(nb::handle array) {
-  const auto name = nb::cast<std::string>(array.attr("dtype").attr("name"));
+  auto name = nb::cast<std::string>(array.attr("dtype").attr("name"));
   if (name == "float16" || name == "bfloat16") return "float32";
   if (name == "uint16") return "int32";
   if (name == "uint32") return "int64";
@@ -66,7 +66,7 @@ const Tensor& lent(const Tensor& x) {
   return x;
 }
 
-nb::object dlpack_capsule(const Tensor& x, nb::kwargs options) {
+nb::object dlpack_capsule(const Tensor& x, const nb::kwargs& options) {
   const nb::object copy = options.attr("pop")("copy", nb::none());
   const Tensor given = copy.is(nb::bool_(true)) ? copy_of(nb::cast(x)) : x;
   return export_as<nb::array_api>(lent(given)).attr("__dlpack__")(**options);

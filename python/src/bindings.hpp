@@ -48,7 +48,7 @@ struct Ops {
 void check_device(nb::handle device);
 
 // stepgrad
-Ops bind_tensor(nb::module_ module);
+Ops bind_tensor(const nb::module_& module);
 void bind_arrays(Ops& ops);
 void bind_autograd(Ops& ops, nb::module_ autograd);
 void bind_creation(Ops& ops);
@@ -65,6 +65,6 @@ void bind_layers(nb::module_ module);
 void bind_training(nb::module_ module);
 
 // stepgrad.quant: what it offers as it is, and what its Python classes are built on.
-void bind_quant(nb::module_ module, nb::module_ parts);
+void bind_quant(const nb::module_& module, const nb::module_& parts);
 
 }  // namespace stepgrad::python

@@ -82,7 +82,7 @@ Batches batches_for(const Model& model, nb::handle batches) {
 
 void adopt_parts(const Model& model) { model.owner.attr("_adopt_parts")(); }
 
-void bind_quant(nb::module_ module, nb::module_ parts) {
+void bind_quant(const nb::module_& module, const nb::module_& parts) {
   bind_grids(module);
   bind_observers(parts);
   bind_quantizers(parts);

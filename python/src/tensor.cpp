@@ -10,7 +10,7 @@
 namespace stepgrad::python {
 namespace {
 
-void bind_dtypes(nb::module_ module) {
+void bind_dtypes(const nb::module_& module) {
   nb::enum_<DType> dtype(module, "dtype", "The type of a tensor's elements.");
   for (const DType each : {bool_, uint8, int8, int16, int32, int64, float32, float64})
     dtype.value(each == bool_ ? "bool_" : to_string(each), each);
@@ -48,7 +48,7 @@ void construct(Tensor* self, const nb::args& given) {
 }
 
 /// Each argument is a dtype, a tensor that has one, a memory format or a device.
-Tensor convert(Tensor x, const nb::args& given, nb::kwargs named) {
+Tensor convert(Tensor x, const nb::args& given, const nb::kwargs& named) {
   named.attr("pop")("non_blocking", nb::none());
   if (nb::cast<bool>(named.attr("pop")("copy", false))) x = x.clone();
   for (const nb::handle target : nb::list(given) + named.values()) {
@@ -166,7 +166,7 @@ void check_device(nb::handle device) {
                  nb::repr(device).c_str());
 }
 
-Ops bind_tensor(nb::module_ module) {
+Ops bind_tensor(const nb::module_& module) {
   bind_dtypes(module);
   nb::class_<Tensor> tensor(module, "Tensor", nb::is_weak_referenceable(), nb::dynamic_attr(),
                             "An n-dimensional array that records how to differentiate it.");
