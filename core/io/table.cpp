@@ -126,7 +126,8 @@ void Table::find_rows(size_t offset) {
     }
     row_starts_.push_back(offset);
   }
-  STEPGRAD_CHECK(rows() > 0, FileError, "'{}' has column names but no rows", name_);
+  STEPGRAD_CHECK(rows() > 0, FileError, "'{}' has column names but no rows{}", name_,
+                 width == 1 ? "; if its line holds several cells, set the option separator" : "");
 }
 
 /// "1.234" and "1,234" are numbers with either mark, so the first cell that is not like them

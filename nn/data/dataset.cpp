@@ -86,7 +86,31 @@ std::vector<std::string> note_odd_labels(const Examples& examples, const Tensor&
     notes.push_back(fmt::format("'{}': the labels {} and {} count as two classes", examples.name,
                                 in_quotes(other->second), in_quotes(name)));
   }
+  for (const char* gap : {"na", "n/a", "#n/a", "nan", "null", "?"}) {
+    const auto found = by_letters.find(gap);
+    if (found == by_letters.end()) continue;
+    if (std::count(examples.names.begin(), examples.names.end(), found->second) < 2) continue;
+    notes.push_back(fmt::format("'{}': the label {} counts as a class, and not as missing",
+                                examples.name, in_quotes(found->second)));
+  }
   return notes;
+}
+
+/// Files are often sorted by label, and then such a column scores well on held-out rows only.
+void note_row_numbers(const Examples& examples, std::vector<std::string>& notes) {
+  constexpr int64_t least_rows = 10;
+  const int64_t width = std::ssize(examples.columns), rows = examples.size();
+  if (width < 2 || rows < least_rows) return;
+  const auto* x = examples.x.data<float>();
+  for (int64_t column = 0; column < width; ++column) {
+    int64_t row = 1;
+    while (row < rows && x[row * width + column] == x[(row - 1) * width + column] + 1) ++row;
+    if (row < rows) continue;
+    notes.push_back(fmt::format(
+        "'{}': the column {} counts the rows, which may give the labels away; the option ignore "
+        "leaves it out",
+        examples.name, in_quotes(examples.columns[column])));
+  }
 }
 
 Batch rows_of(const Batch& all, const Tensor& rows) {
@@ -124,6 +148,7 @@ Dataset load_dataset(const std::string& path, const DatasetOptions& options) {
   const bool one_class_each = !schema.is_regression() && !schema.label_per_token;
   const Tensor classes = one_class_each ? schema.targets(examples) : Tensor();
   if (one_class_each) data.notes = note_odd_labels(examples, classes, schema);
+  if (!options.schema) note_row_numbers(examples, data.notes);
   const Split split = test ? Split{arange(examples.size())} : hold_out(examples, classes, options);
   if (!options.schema) measure_scaling(schema, examples, split.train);
 

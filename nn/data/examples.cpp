@@ -52,7 +52,16 @@ Examples read_arrays(const Source& source) {
 std::vector<int64_t> input_columns(const Table& table, const Selection& selection) {
   const int64_t width = std::ssize(table.columns());
   const bool bare_rows = !table.has_header() && width == std::ssize(selection.inputs);
-  if (!selection.inputs.empty() && !bare_rows) return table.find(selection.inputs);
+  if (!selection.inputs.empty() && !bare_rows) {
+    try {
+      return table.find(selection.inputs);
+    } catch (const FileError&) {
+      if (table.has_header()) throw;
+      throw FileError(fmt::format(
+          "'{}' has no column names and rows of {} cells, expected a header or the {} inputs {}",
+          table.name(), width, selection.inputs.size(), in_quotes(selection.inputs)));
+    }
+  }
   std::vector<bool> left_out(width);
   for (const int64_t column : table.find(selection.labels)) left_out[column] = true;
   for (const int64_t column : table.find(selection.ignored)) left_out[column] = true;

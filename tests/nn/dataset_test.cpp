@@ -49,6 +49,8 @@ TEST_CASE("a table is split by a seed, alike in each class, and scaled by its tr
   CHECK(data.held_out);
   CHECK(data.schema.classes == Names{"iris", "rose"});
   CHECK(data.schema.columns == Names{"id", "height", "constant"});
+  REQUIRE(data.notes.size() == 1);
+  CHECK_THAT(data.notes[0], mentions("'id' counts the rows"));
   CHECK(data.test.y.numel() == 8);
   CHECK(data.test.y.sum().item() == 2);
   const Tensor ids = cat({data.train.x, data.test.x}).select(1, 0);
@@ -83,10 +85,11 @@ TEST_CASE("labels are classes or values by what they hold") {
   const auto one_gap = [](int i) { return i == 5 ? "n/a" : std::to_string(i % 2); };
   CHECK_THROWS_WITH(load(one_gap), mentions("line 7, column 'kind'") && mentions("'n/a'"));
   const nn::Dataset forced = load(one_gap, nn::Task::classification);
-  REQUIRE(forced.notes.size() == 1);
+  REQUIRE(forced.notes.size() == 2);  // The second is about `id`.
   CHECK_THAT(forced.notes[0], mentions("line 7") && mentions("'n/a'"));
   CHECK_THAT(load([](int i) { return i < 9 ? "Rose" : "rose"; }).notes.at(0),
              mentions("two classes"));
+  CHECK_THAT(load([](int i) { return i < 9 ? "NA" : "rose"; }).notes.at(0), mentions("missing"));
   CHECK_THROWS_WITH(load([](int) { return "same"; }), mentions("two classes"));
 }
 
@@ -102,6 +105,9 @@ TEST_CASE("later tables are read by their column names") {
   check_equal(data.test.y, tensor({1}));
   check_equal(nn::load_inputs(scratch.path("test.csv"), data.schema), row);
   check_equal(nn::load_inputs(Table("rows", "2.5,7"), data.schema), row);
+  CHECK_THROWS_WITH(nn::load_inputs(Table("rows", "2.5,7,1"), data.schema),
+                    mentions("rows of 3 cells") && mentions("2 inputs"));
+  CHECK_THROWS_WITH(Table("rows", "2.5 7"), mentions("separator"));
   CHECK_THROWS_WITH(nn::load_inputs(Table("rows", "height\n1"), data.schema),
                     mentions("'constant'"));
 
