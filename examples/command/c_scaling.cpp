@@ -87,7 +87,7 @@ std::string c_scaling_header(const quant::IntegerModel& model, const nn::Schema&
   if (schema.is_regression()) functions += c_decoder(model.program(), schema, name);
   if (functions.empty()) return functions;
   return fmt::format(
-      "/* The scaling around {0}_run. Unlike the model, it uses floating point. */\n"
+      "/* The scaling around {0}_run, exported by stepgrad. It uses floating point. */\n"
       "#ifndef {0}_SCALING_H\n#define {0}_SCALING_H\n\n#include <math.h>\n#include <stdint.h>\n"
       "{1}\n#endif\n",
       name, functions);

@@ -3,6 +3,7 @@
 
 #include "command/config.hpp"
 #include "command/json_file.hpp"
+#include "command/messages.hpp"
 #include "command/results.hpp"
 #include "command/verbs.hpp"
 
@@ -34,7 +35,8 @@ void eval(const Invocation& invocation) {
 
   // The run's own data includes what it was trained on, so that is split again.
   RunOptions earlier;
-  if (const RunFolder folder(fs::absolute(model.path).parent_path()); folder.has(config_file))
+  const std::string home = fs::absolute(model.path).parent_path();
+  if (const RunFolder folder(home); folder.has(config_file))
     assign(read_config(folder.path(config_file), earlier.flags()), earlier.flags());
   STEPGRAD_CHECK(!data.path.empty() || !earlier.data.path.empty(), ValueError,
                  "--data is missing, and '{}' has no {} beside it", model.path, config_file);
@@ -45,7 +47,10 @@ void eval(const Invocation& invocation) {
     assign(given, flags);
     nn::DatasetOptions wanted = data.options();
     wanted.schema = model.schema;
-    const nn::Dataset dataset = nn::load_dataset(data.path, wanted);
+    nn::Dataset dataset = nn::load_dataset(data.path, wanted);
+    dataset.notes.clear();  // Training showed those.
+    note_other_split(dataset, earlier.data.path, home);
+    for (const std::string& note : dataset.notes) print_note(note);
     examples = dataset.test;
     kind = dataset.held_out ? "held-out " : "test ";
   } else {

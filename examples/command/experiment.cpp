@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <stepgrad/core/support/check.hpp>
 
+#include "command/json_file.hpp"
 #include "command/models.hpp"
 #include "command/run_folder.hpp"
 
@@ -14,12 +15,32 @@ using namespace stepgrad;
 
 namespace {
 
+/// Refuses the options that a run's schema would overrule in silence.
+void check_agreement(const nn::DatasetOptions& wanted, const nn::Schema& schema) {
+  const auto require = [&](bool agrees, const char* flag) {
+    STEPGRAD_CHECK(
+        agrees, ValueError,
+        "--{} cannot change what the starting run takes: {}; leave it out, or train anew", flag,
+        describe(schema));
+  };
+  const auto& [task, scaling, shape] = wanted.fit;
+  require(task == nn::Task::automatic || (task == nn::Task::regression) == schema.is_regression(),
+          "task");
+  require(scaling == nn::Scaling::automatic || scaling == schema.scaling, "scaling");
+  require(shape.empty() || shape == schema.shape, "shape");
+  for (const std::string& name : wanted.ignore)
+    require(std::count(schema.columns.begin(), schema.columns.end(), name) == 0, "ignore");
+}
+
 nn::Dataset load_data(const RunOptions& options) {
   nn::DatasetOptions wanted = options.data.options();
   if (options.model == "gpt" && wanted.fit.scaling == nn::Scaling::automatic)
     wanted.fit.scaling = nn::Scaling::tokens;
   // Trained weights need the scaling and the order of classes that they were trained with.
-  if (std::filesystem::is_directory(options.init)) wanted.schema = SavedModel(options.init).schema;
+  if (std::filesystem::is_directory(options.init)) {
+    wanted.schema = SavedModel(options.init).schema;
+    check_agreement(wanted, *wanted.schema);
+  }
   return nn::load_dataset(options.data.path, wanted);
 }
 
@@ -60,6 +81,7 @@ void load_weights(nn::Module& model, const nn::StateDict& state) {
 Experiment::Experiment(const RunOptions& options, bool resuming)
     : options(options),
       data(load_data(options)),
+      checksum(checksum_of(data)),
       architecture(choose_model(options.model, data.schema)),
       calibration(calibration_batches(data, options.quantization.calibration_examples)) {
   const TrainingFlags& training = options.training;
@@ -68,6 +90,8 @@ Experiment::Experiment(const RunOptions& options, bool resuming)
                  "--shift and --flip need images, but examples have the shape {}; see --shape",
                  to_string(data.schema.shape));
   if (!training.teacher.empty()) check_teacher(teacher.emplace(training.teacher), data.schema);
+  for (const std::string& run : {options.init, training.teacher})
+    note_other_split(data, options.data.path, run);
 
   manual_seed(options.seed);
   model = make_model(architecture, data.schema);
@@ -90,13 +114,25 @@ Experiment::Experiment(const RunOptions& options, bool resuming)
                        description_bytes(architecture, data.schema));
 }
 
-int64_t Experiment::fingerprint() const {
+int64_t checksum_of(const nn::Dataset& data) {
   uLong crc = 0;
   for (const Tensor& part : {data.train.x, data.train.y, data.test.x, data.test.y}) {
     const Tensor dense = part.contiguous();
     crc = crc32_z(crc, static_cast<const Bytef*>(dense.raw_data()), dense.nbytes());
   }
   return static_cast<int64_t>(crc);
+}
+
+void note_other_split(nn::Dataset& data, const std::string& path, const std::string& run) {
+  const RunFolder folder(run);
+  if (!data.held_out || run.empty() || !folder.has(summary_file) || !folder.has(config_file))
+    return;
+  if (read_json(folder.path(config_file))["data"] != path) return;
+  if (read_json(folder.path(summary_file))["data_checksum"] == checksum_of(data)) return;
+  data.notes.push_back(fmt::format(
+      "the data or its split has changed since '{}' was trained, so that run may have seen the "
+      "examples that are held out now",
+      run));
 }
 
 }  // namespace command

@@ -10,11 +10,9 @@ struct Experiment {
   /// `resuming` skips the work whose results a checkpoint is about to replace.
   Experiment(const RunOptions& options, bool resuming);
 
-  /// Of all the examples and labels, to notice that they have changed.
-  int64_t fingerprint() const;
-
   RunOptions options;
   stepgrad::nn::Dataset data;
+  int64_t checksum;  ///< Of `data`.
   std::string architecture;
   stepgrad::nn::Child<stepgrad::nn::Module> model;
   int64_t parameters = 0;                     ///< Without those of quantizers.
@@ -22,6 +20,12 @@ struct Experiment {
   std::optional<Quantization> quantization;
   std::optional<SavedModel> teacher;
 };
+
+/// Of all the examples and labels, to notice that they or their split have changed.
+int64_t checksum_of(const stepgrad::nn::Dataset& data);
+
+/// Adds a note if `run` was trained on another split of the data at `path`, or before it changed.
+void note_other_split(stepgrad::nn::Dataset& data, const std::string& path, const std::string& run);
 
 /// Loads what `model` has of a state, and passes over the rest, such as quantizers.
 void load_weights(stepgrad::nn::Module& model, const stepgrad::nn::StateDict& state);

@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <fstream>
 #include <stepgrad/core/support/check.hpp>
 
 #include "command/c_scaling.hpp"
@@ -12,8 +13,21 @@ namespace fs = std::filesystem;
 
 namespace {
 
+/// A header is not even named on the command line, and may well be the user's own.
+void check_replaceable(const std::string& path) {
+  std::string first_line;
+  if (!std::getline(std::ifstream(path), first_line)) return;
+  STEPGRAD_CHECK(first_line.find("exported by stepgrad") != std::string::npos, FileError,
+                 "'{}' exists and is not an earlier export; remove it, or give another --out",
+                 path);
+}
+
 /// Returns the files' paths.
 Words write_c(const quant::IntegerModel& model, const nn::Schema& schema, const fs::path& stem) {
+  STEPGRAD_CHECK(model.float_parts().empty(), ValueError,
+                 "C needs integers throughout, but {} parts of this model run in float, first {}; "
+                 "see stepgrad inspect, and choose other layers, widths or another --method",
+                 model.float_parts().size(), model.float_parts()[0]);
   std::string name = stem.filename();
   for (char& c : name) c = std::isalnum(static_cast<unsigned char>(c)) != 0 ? c : '_';
   if (std::isalpha(name[0]) == 0) name = "model_" + name;
@@ -21,10 +35,11 @@ Words write_c(const quant::IntegerModel& model, const nn::Schema& schema, const 
   quant::to_c(model, stem.filename(),
               options);  // It refuses what the scaling cannot handle either.
   const std::string scaling = c_scaling_header(model, schema, name);
-  quant::export_c(model, stem, options);
   Words paths{stem.string() + ".c", stem.string() + ".h"};
-  if (!scaling.empty())
-    write_file_atomically(paths.emplace_back(stem.string() + "_scaling.h"), scaling);
+  if (!scaling.empty()) paths.push_back(stem.string() + "_scaling.h");
+  for (const std::string& path : paths) check_replaceable(path);
+  quant::export_c(model, stem, options);
+  if (!scaling.empty()) write_file_atomically(paths.back(), scaling);
   return paths;
 }
 
@@ -65,6 +80,8 @@ void export_model(const Invocation& invocation) {
     format = extension;
     stem.replace_extension();
   }
+  STEPGRAD_CHECK(!format.empty() || extension.empty() || out.empty(), ValueError,
+                 "--out ends in .{}, expected .c, .onnx or .dot, or a --format", extension);
   if (format.empty()) format = "c";
 
   Words paths{stem.string() + "." + format};

@@ -4,6 +4,7 @@
 #include <stepgrad/core/support/check.hpp>
 
 #include "command/interrupt.hpp"
+#include "command/messages.hpp"
 #include "command/verbs.hpp"
 
 namespace {
@@ -64,10 +65,7 @@ int fail(const char* message, int status) {
     if (!line.empty()) line += line.ends_with(':') ? " " : "; ";
     line += part.substr(std::min(part.find_first_not_of(' '), part.size()));
   }
-  constexpr std::string_view option = "the option ";  // The library's options are our flags.
-  for (size_t at = 0; (at = line.find(option, at)) != std::string::npos;)
-    line.replace(at, option.size(), "--");
-  std::fprintf(stderr, "stepgrad: %s\n", stepgrad::printable(line).c_str());
+  print_message(line);
   return status;
 }
 

@@ -94,11 +94,13 @@ void predict(const Invocation& invocation) {
   STEPGRAD_CHECK(!probabilities || (!schema.is_regression() && !schema.label_per_token), ValueError,
                  "--probabilities needs a model with one class for each example");
   std::error_code missing;
-  STEPGRAD_CHECK(!std::filesystem::equivalent(out, data, missing), ValueError,
-                 "--out is the input file; give another");
-  const Tensor x = data.empty() || data == "-"
-                       ? nn::load_inputs(read_standard_input(schema, table.options()), schema)
-                       : nn::load_inputs(data, schema, table.options());
+  const bool piped = data.empty() || data == "-";
+  for (const std::string& source : {piped ? "/dev/stdin" : data, model.path}) {
+    STEPGRAD_CHECK(!std::filesystem::equivalent(out, source, missing), ValueError,
+                   "--out is the input file or the model; give another");
+  }
+  const Tensor x = piped ? nn::load_inputs(read_standard_input(schema, table.options()), schema)
+                         : nn::load_inputs(data, schema, table.options());
 
   Words classes = schema.classes;
   const bool on_terminal = out.empty() && isatty(STDOUT_FILENO) != 0;

@@ -114,7 +114,8 @@ void write_results(Experiment& experiment, const Trainer& trainer, const RunFold
                   {"steps", trainer.steps()},
                   {"train_examples", experiment.data.train.x.size(0)},
                   {"test_examples", experiment.data.test.x.size(0)},
-                  {"held_out", experiment.data.held_out}});
+                  {"held_out", experiment.data.held_out},
+                  {"data_checksum", experiment.checksum}});
   write_json(folder.path(summary_file), summary);
 }
 

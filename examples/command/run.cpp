@@ -4,6 +4,7 @@
 
 #include "command/config.hpp"
 #include "command/interrupt.hpp"
+#include "command/messages.hpp"
 #include "command/results.hpp"
 
 namespace command {
@@ -29,7 +30,6 @@ void introduce(const Experiment& experiment, const Trainer& trainer) {
   print_fact("model", fmt::format("{}, {} parameters, {}", experiment.architecture,
                                   experiment.parameters, to_text(experiment.options.quantization)));
   if (trainer.steps() > 0) print_fact("resumed", fmt::format("at step {}", trainer.steps()));
-  for (const std::string& note : data.notes) fmt::print(stderr, "stepgrad: note: {}\n", note);
   fmt::print("\n");
 }
 
@@ -57,6 +57,7 @@ void carry_out(Request request, bool quiet) {
     const InterruptScope interrupts;
     write_config(folder.path(config_file), request.options.flags());
     if (!quiet) introduce(experiment, trainer);
+    for (const std::string& note : experiment.data.notes) print_note(note);
     trainer.train(control.checkpoint_seconds, quiet);
   } catch (const Interrupted& stop) {
     if (quiet) throw;

@@ -3,6 +3,7 @@
 #include <stepgrad/core/support/check.hpp>
 
 #include "command/interrupt.hpp"
+#include "command/messages.hpp"
 #include "command/results.hpp"
 #include "command/run.hpp"
 #include "command/sweep_results.hpp"
@@ -44,7 +45,7 @@ std::optional<QuantizationFlags> combine(QuantizationFlags flags, const std::str
     quant::options_for_method(flags.method, static_cast<int>(flags.weight_bits),
                               static_cast<int>(flags.activation_bits));
   } catch (const ValueError& error) {
-    fmt::print(stderr, "stepgrad: note: left out {}: {}\n", to_text(flags), error.what());
+    print_note(fmt::format("left out {}: {}", to_text(flags), error.what()));
     return {};
   }
   return flags;

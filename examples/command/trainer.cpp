@@ -71,7 +71,7 @@ Trainer::Trainer(Experiment& experiment, const Stopwatch& clock, const RunFolder
       epochs_(flags_.epochs.value_or(default_epochs(loader_.size()))),
       optimizer_(make_optimizer(model_, flags_)),
       schedule_(make_schedule(*optimizer_, flags_, epochs_ * loader_.size())),
-      fingerprint_(experiment.fingerprint()),
+      fingerprint_(experiment.checksum),
       stored_log_(zeros({0}, uint8)),
       checkpoint_{{"model", model_},           {"optimizer", *optimizer_}, {"schedule", schedule_},
                   {"loader", loader_},         {"history", history_},      {"steps", steps_},

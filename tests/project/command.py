@@ -178,6 +178,34 @@ class Train(CommandTest):
         self.assertTrue(self.model("a") != first)
         self.assertTrue((self.folder / "a/notes.txt").exists())
 
+    def test_export_and_predict_spare_what_is_not_theirs(self):
+        self.stepgrad(f"train {TABLE} --out a")
+        self.stepgrad("export a --out kind.c")
+        self.stepgrad("export a --out kind.c")
+        (self.folder / "main.h").write_text("int mine;")
+        self.assert_refused("export a --out main.c", "main.h' exists")
+        self.assertEqual((self.folder / "main.h").read_text(), "int mine;")
+        self.assertFalse((self.folder / "main.c").exists())
+        self.assert_refused("export a --out kind.tflite", "expected .c, .onnx")
+        self.assert_refused("predict a t.csv --out a/model.safetensors", "the model")
+        with (self.folder / "t.csv").open() as rows:
+            process = self.start("predict a --out t.csv", stdin=rows)
+            self.assertIn("the input file", process.communicate()[1])
+        self.stepgrad("quantize a --method nf4 --weight-bits 4 --out b")
+        self.assert_refused("export b", "run in float.*--method")
+
+    def test_what_disagrees_with_the_starting_run_is_pointed_out(self):
+        self.stepgrad(f"train {TABLE} --out a")
+        for flag in ("--task regression", "--scaling none", "--shape 1,2", "--ignore width"):
+            self.assert_refused(f"quantize a {flag} --out b", flag.split()[0] + " cannot change")
+        for line in ("quantize a --out b", "eval a", f"train {TABLE} --teacher a --out c"):
+            self.assertEqual(self.finish(line)[::2], (0, ""), line)
+        errors = self.finish("sweep --init a --epochs 0 --bits 8,4 --split-seed 1 --out s")[2]
+        self.assertEqual(errors.count("may have seen"), 1)
+        with (self.folder / "t.csv").open("a") as table:
+            table.write("5000,0.001,505,=1+1\n")
+        self.assertIn("may have seen", self.finish("eval a")[2])
+
     def test_mistakes_get_one_line_and_leave_nothing(self):
         self.assert_refused("fit", "train, quantize")
         self.assert_refused(f"train {TABLE}", "--out")
