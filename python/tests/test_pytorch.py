@@ -97,7 +97,7 @@ def test_observers_and_fake_quantization(torch, seed):
         scale, zero_point = (whole(x * 0.7), whole.calculate_qparams())[1]
         scales, zero_points = (rows(x), rows.calculate_qparams())[1]
         y = library.fake_quantize_per_tensor_affine(x, scale.item(), int(zero_point), 0, 15)
-        y = library.fake_quantize_per_channel_affine(y, scales, zero_points, 0, -128, 127)
+        y = library.fake_quantize_per_channel_affine(y, scales, zero_points.int(), 0, -128, 127)
         y.sum().backward()
         found.append([scale, zero_point, scales, y, x.grad])
     for ours, theirs in zip(*found, strict=True):
