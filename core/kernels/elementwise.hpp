@@ -9,7 +9,7 @@ namespace stepgrad {
 enum class Formula {
   // For integers and floats.
   add, sub, mul, neg, abs, sign, square, maximum, minimum, pow, clamp, between, where,
-  mul_add, keep_if_le,
+  mul_add,
   eq, ne, lt, le, logical_and, logical_or, logical_xor, logical_not, isfinite,
   // For floats only.
   div, sqrt, rsqrt, reciprocal, exp, log, log1p, log2, sin, cos, erf, floor, ceil, round, trunc,
@@ -29,8 +29,9 @@ using ElementwiseKernel = void (*)(T* out, const T* a, const T* b, const T* c, i
 
 struct ElementwiseKernels {
   ElementwiseKernel<float> of[formula_count];  ///< Null for `pow`, which is computed in float64.
-  ElementwiseKernel<float> by_number[formula_count];  ///< With `*b` for every b[i]. Most are null.
-  ElementwiseKernel<double> pow;                      ///< Exact enough for a float32 result only.
+  /// With `*b` for every b[i], and `*c` for every c[i]. Most are null.
+  ElementwiseKernel<float> by_number[formula_count];
+  ElementwiseKernel<double> pow;  ///< Exact enough for a float32 result only.
 };
 
 }  // namespace stepgrad

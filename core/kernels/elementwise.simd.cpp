@@ -17,16 +17,18 @@ void apply(float* out, const float* a, const float* b, const float* c, int64_t l
 }
 
 template <Formula f>
-void apply_number(float* out, const float* a, const float* b, const float*, int64_t length) {
-  for_each_vector(
-      length, [=, number = Floats(*b)](int64_t i, int64_t count) STEPGRAD_INLINE_LAMBDA {
-        store(out + i, formulas::evaluate<f>(load(a + i, count), number, number), count);
-      });
+void apply_number(float* out, const float* a, const float* b, const float* c, int64_t length) {
+  const Floats second(*b), third(*c);
+  for_each_vector(length, [=](int64_t i, int64_t count) STEPGRAD_INLINE_LAMBDA {
+    store(out + i, formulas::evaluate<f>(load(a + i, count), second, third), count);
+  });
 }
 
 template <Formula f>
 constexpr ElementwiseKernel<float> number_kernel() {
-  if constexpr (f <= Formula::mul || f == Formula::div) return apply_number<f>;
+  if constexpr (f <= Formula::mul || f == Formula::div || f == Formula::clamp ||
+                f == Formula::leaky_relu)
+    return apply_number<f>;
   return nullptr;
 }
 

@@ -97,7 +97,6 @@ template <Formula f, class V>
   if constexpr (f == F::between) return select(a <= b || a >= c || is_nan(a), zero, one);
   if constexpr (f == F::where) return select(c == zero, b, a);
   if constexpr (f == F::mul_add) return V(W(a) * W(b) + W(c));
-  if constexpr (f == F::keep_if_le) return select(b <= c, a, zero);
 
   if constexpr (f == F::eq) return select(a == b, one, zero);
   if constexpr (f == F::ne) return select(a == b, zero, one);

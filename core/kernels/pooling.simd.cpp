@@ -104,9 +104,10 @@ template <class T>
 void backward(const PoolImage& image, const T* grad, const void* choices, bool small,
               T* input_grad) {
   const int64_t taps_in_all = image.starts[image.last] - image.starts[image.first];
-  const int64_t useful_lanes = smaller<int64_t>(image.channels, lanes_of<T>);
-  // With fewer channels to a vector than taps to a window, one at a time is less work.
-  if (choices != nullptr && taps_in_all > useful_lanes * (image.last - image.first)) {
+  // One at a time is quicker if a window has more taps than a vector has lanes, or if the channels
+  // fill only part of a vector.
+  const bool wide_windows = taps_in_all > lanes_of<T> * (image.last - image.first);
+  if (choices != nullptr && (wide_windows || image.channels < lanes_of<T>)) {
     if (small)
       return send_to_choices(image, grad, static_cast<const uint8_t*>(choices), input_grad);
     return send_to_choices(image, grad, static_cast<const T*>(choices), input_grad);

@@ -70,10 +70,15 @@ void run_sheet(ElementwiseKernel<T> kernel, const Ports& ports, int count, const
   constexpr int64_t capacity = 1024;
   alignas(64) T buffers[max_loop_operands][capacity];
   const Run& run = sheet.run;
-  bool buffered = false;
-  for (int i = 0; i < count; ++i) buffered |= !ports[i].same_type || run.step[i] != 1;
+  bool buffered = false, has_gaps = false;
+  for (int i = 0; i < count; ++i) {
+    buffered |= !ports[i].same_type || run.step[i] != 1;
+    has_gaps |= run.step[i] == 1 && sheet.row_step[i] > run.length;
+  }
   const int64_t width = buffered ? capacity : run.length;
-  const int64_t band = run.length <= capacity / 4 ? capacity / run.length : 1;
+  // Rows with gaps have to be copied to be joined, which only the shortest repay.
+  const int64_t longest_joined = has_gaps && !buffered ? 48 : capacity / 4;
+  const int64_t band = run.length <= longest_joined ? capacity / run.length : 1;
   for (int64_t row = 0; row < sheet.rows; row += band) {
     const int64_t rows = std::min(band, sheet.rows - row);
     for (int64_t column = 0; column < run.length; column += width) {
@@ -101,17 +106,28 @@ void run_sheet(ElementwiseKernel<T> kernel, const Ports& ports, int count, const
   }
 }
 
-/// Arithmetic with one number for each long row needs no buffer. Returns whether the sheet is such.
+/// Long rows need no buffer if each later operand has one number for a row. Returns whether the
+/// sheet is such.
 template <class T>
-bool run_by_number(ElementwiseKernel<T> kernel, const Ports& ports, const Sheet& sheet) {
+bool run_by_number(ElementwiseKernel<T> kernel, const Ports& ports, int count, const Sheet& sheet) {
   const Run& run = sheet.run;
-  if (run.length < 32 || run.step[0] != 1 || run.step[1] != 1 || run.step[2] != 0) return false;
-  if (!ports[0].same_type || !ports[1].same_type || !ports[2].same_type) return false;
+  if (run.length < 32 || run.step[0] != 1 || run.step[1] != 1) return false;
+  if (run.step[2] != 0 || run.step[3] != 0 || !ports[0].same_type || !ports[1].same_type)
+    return false;
+  std::array<T, max_loop_operands> numbers{};
   for (int64_t row = 0; row < sheet.rows; ++row) {
     const auto at = [&](int i) {
-      return reinterpret_cast<T*>(ports[i].data) + run.offset[i] + row * sheet.row_step[i];
+      return reinterpret_cast<T*>(ports[i].data +
+                                  (run.offset[i] + row * sheet.row_step[i]) * ports[i].size);
     };
-    kernel(at(0), at(1), at(2), nullptr, run.length);
+    for (int i = 2; i < count; ++i) {
+      if (ports[i].same_type) {
+        numbers[i] = *at(i);
+      } else if (row == 0 || sheet.row_step[i] != 0) {
+        ports[i].convert({&numbers[i], 1, 1, at(i), 1, 1, 1, 1});
+      }
+    }
+    kernel(at(0), at(1), &numbers[2], &numbers[3], run.length);
   }
   return true;
 }
@@ -148,7 +164,8 @@ void run_kernel(ElementwiseKernel<T> kernel, const Tensor& out, Operands operand
   for_each_sheet(out.shape(),
                  {ports[0].strides, ports[1].strides, ports[2].strides, ports[3].strides}, cost,
                  [&](const Sheet& sheet) {
-                   if (by_number != nullptr && run_by_number(by_number, ports, sheet)) return;
+                   if (by_number != nullptr && run_by_number(by_number, ports, count, sheet))
+                     return;
                    run_sheet(kernel, ports, count, sheet);
                  });
 }

@@ -77,6 +77,14 @@ Tensor fold_lines(Fold& kind, Tensor x, Lines lines) {
                      : x.dtype() == float64 ? fold_chunks<double>
                      : x.dtype() == bool_   ? fold_chunks<uint8_t>
                                             : fold_chunks<int64_t>;
+  if (x.dtype() == float32 && lines.inner == 1 && lines.length > 1 && lines.length < 8 &&
+      lines.outer >= 64) {
+    // Rows shorter than a vector are folded side by side, as columns.
+    x = in_order(
+        with_layout(x, {{lines.outer, lines.length}, {lines.length, 1}, x.impl().layout.offset}),
+        {1, 0});
+    lines = {1, lines.length, lines.outer};
+  }
   while (lines.length > 1) {
     x = level(kind, x, lines);
     if (kind == Fold::sum_of_squares) kind = Fold::sum;

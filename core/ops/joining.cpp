@@ -1,9 +1,8 @@
 #include <algorithm>
-#include <numeric>
 #include <stepgrad/core/autograd/op.hpp>
-#include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/ops/creation.hpp>
-#include <stepgrad/core/ops/indexing.hpp>
+#include <stepgrad/core/ops/elementwise.hpp>
+#include <stepgrad/core/ops/fold.hpp>
 #include <stepgrad/core/ops/joining.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/support/parallel.hpp>
@@ -16,11 +15,25 @@ namespace {
 enum class PadMode : int64_t { constant, reflect, replicate, circular };
 constexpr std::array<std::string_view, 4> pad_modes{"constant", "reflect", "replicate", "circular"};
 
-Tensor pad_constant(const Tensor& x, const Shape& amounts, Scalar value) {
+/// Its strides are negative, so it must not reach a user.
+Tensor reversed_view(const Tensor& x, int axis) {
+  Layout layout = x.impl().layout;
+  if (x.numel() > 0) layout.offset += (x.size(axis) - 1) * x.strides()[axis];
+  layout.strides[axis] = -x.strides()[axis];
+  return with_layout(x, layout);
+}
+
+Shape negated(Shape amounts) {
+  for (int64_t& amount : amounts) amount = -amount;
+  return amounts;
+}
+
+/// Without a value, the padding is left unset.
+Tensor pad_constant(const Tensor& x, const Shape& amounts, std::optional<Scalar> value) {
   Shape shape = x.shape();
   for (int i = 0; i < amounts.size(); ++i) shape[x.dim() - 1 - i / 2] += amounts[i];
   Tensor result = empty_in_order(shape, memory_order(x.shape(), x.strides()), x.dtype());
-  fill_elements(result, value);
+  if (value) fill_elements(result, *value);
   Tensor from = x;
   Tensor to = result;
   for (int i = 0; i < amounts.size(); i += 2) {
@@ -34,37 +47,62 @@ Tensor pad_constant(const Tensor& x, const Shape& amounts, Scalar value) {
   return result;
 }
 
-/// For each place along the padded axis, the place in `x` that it repeats.
-std::vector<int64_t> pad_sources(const Tensor& x, int axis, int64_t before, int64_t after,
-                                 PadMode mode) {
-  const int64_t n = x.size(axis);
-  const int64_t reach = mode == PadMode::reflect ? n - 1 : n;
-  STEPGRAD_CHECK(n > 0 && (mode == PadMode::replicate || std::max(before, after) <= reach),
-                 ValueError,
-                 "pad: axis {} of shape {} is too short for {} padding of ({}, {}); pad less", axis,
-                 to_string(x.shape()), pad_modes[static_cast<int>(mode)], before, after);
-  std::vector<int64_t> sources(before + n + after);
-  std::iota(sources.begin(), sources.end(), -before);
-  std::transform(sources.begin(), sources.end(), sources.begin(), [=](int64_t i) {
-    if (i >= 0 && i < n) return i;
-    if (mode == PadMode::replicate) return std::clamp<int64_t>(i, 0, n - 1);
-    return mode == PadMode::circular ? (i + n) % n : reach - std::abs(reach - std::abs(i));
-  });
-  return sources;
+/// A stretch of padding along one axis of the padded tensor, and the stretch that it repeats.
+struct Border {
+  int axis;
+  int64_t start, length, source_start;
+  PadMode mode;
+
+  Tensor source(const Tensor& padded) const {
+    return padded.narrow(axis, source_start, mode == PadMode::replicate ? 1 : length);
+  }
+  Tensor padding(const Tensor& padded) const { return padded.narrow(axis, start, length); }
+  /// Either of the two, running in the direction of the other.
+  Tensor aligned(const Tensor& part) const {
+    return mode == PadMode::reflect ? reversed_view(part, axis) : part;
+  }
+};
+
+/// No amount is negative.
+std::vector<Border> borders_of(const Tensor& x, const Shape& amounts, PadMode mode) {
+  std::vector<Border> borders;
+  for (int i = 0; i < amounts.size(); i += 2) {
+    const int axis = x.dim() - 1 - i / 2;
+    const int64_t n = x.size(axis), before = amounts[i], after = amounts[i + 1], end = before + n;
+    const int64_t reach = mode == PadMode::reflect ? n - 1 : n;
+    STEPGRAD_CHECK(n > 0 && (mode == PadMode::replicate || std::max(before, after) <= reach),
+                   ValueError,
+                   "pad: axis {} of shape {} is too short for {} padding of ({}, {}); pad less",
+                   axis, to_string(x.shape()), pad_modes[static_cast<int>(mode)], before, after);
+    using Pair = std::pair<int64_t, int64_t>;
+    const Pair sources = mode == PadMode::reflect     ? Pair{before + 1, end - 1 - after}
+                         : mode == PadMode::replicate ? Pair{before, end - 1}
+                                                      : Pair{n, before};
+    if (before > 0) borders.push_back({axis, 0, before, sources.first, mode});
+    if (after > 0) borders.push_back({axis, end, after, sources.second, mode});
+  }
+  return borders;
 }
 
-/// One lookup, with the padded axes flattened into one.
-Tensor pad_from_itself(const Tensor& x, const Shape& amounts, PadMode mode) {
-  const int first = x.dim() - amounts.size() / 2;
-  Shape shape = x.shape();
-  Tensor index = zeros({1}, int64);
-  for (int axis = first; axis < x.dim(); ++axis) {
-    const int pair = 2 * (x.dim() - 1 - axis);
-    const auto sources = pad_sources(x, axis, amounts[pair], amounts[pair + 1], mode);
-    shape[axis] = std::ssize(sources);
-    index = index.reshape({index.numel(), 1}) * x.size(axis) + tensor(sources);
-  }
-  return index_select(x.flatten(first), first, index.flatten()).reshape(shape);
+/// Pads first and crops after, because padding may repeat what the other end loses.
+Tensor pad_from_itself(Op& op, const Tensor& x, const Shape& amounts, PadMode mode) {
+  Shape added = amounts, cropped = amounts;
+  for (int i = 0; i < amounts.size(); ++i) (amounts[i] < 0 ? added : cropped)[i] = 0;
+  std::vector<Border> borders = borders_of(x, added, mode);
+  Tensor result = pad_constant(x.detach(), added, {});
+  for (const Border& border : borders)
+    copy_elements(border.padding(result), border.aligned(border.source(result)));
+  if (added != amounts) result = pad_constant(result, cropped, {});
+  return op.finish(std::move(result), [=, borders = std::move(borders)](const Tensor& grad) {
+    const Tensor total = added == amounts ? grad.clone() : pad_constant(grad, negated(cropped), 0);
+    for (auto border = borders.rbegin(); border != borders.rend(); ++border) {
+      const Tensor sum = border->source(total);
+      Tensor share = border->aligned(border->padding(total));
+      if (mode == PadMode::replicate) share = fold(Fold::sum, share, {border->axis});
+      compute_into(sum, Formula::add, {sum, share}, sum.dtype());
+    }
+    return Gradients{pad_constant(total, negated(added), {})};
+  });
 }
 
 }  // namespace
@@ -149,22 +187,19 @@ Tensor pad(const Tensor& x, const Shape& amounts, std::string_view mode, Scalar 
   STEPGRAD_CHECK(amounts.size() % 2 == 0 && amounts.size() <= 2 * x.dim(), ValueError,
                  "pad: got amounts {} for shape {}, expected a pair for each of some last axes",
                  to_string(amounts), to_string(x.shape()));
-  Shape undo = amounts;
   for (int i = 0; i < amounts.size(); ++i) {
     const int64_t length = x.size(-1 - i / 2);
     STEPGRAD_CHECK(amounts[i] >= -length && amounts[i] < (int64_t{1} << 48) &&
                        (i % 2 == 0 || amounts[i - 1] + amounts[i] >= -length),
                    ValueError, "pad: amounts {} leave shape {} no valid size; crop or pad less",
                    to_string(amounts), to_string(x.shape()));
-    undo[i] = -amounts[i];
   }
   Op op("pad", {x}, {{"pad", amounts}, {"mode", mode_index}, {"value", value.to<double>()}});
-  if (static_cast<PadMode>(mode_index) == PadMode::constant) {
-    return op.finish(pad_constant(x, amounts, value),
-                     [undo](const Tensor& grad) { return Gradients{pad_constant(grad, undo, 0)}; });
-  }
-  return op.finish(amounts.empty() ? x.clone()
-                                   : pad_from_itself(x, amounts, static_cast<PadMode>(mode_index)));
+  const auto kind = static_cast<PadMode>(mode_index);
+  if (kind != PadMode::constant) return pad_from_itself(op, x, amounts, kind);
+  return op.finish(pad_constant(x, amounts, value), [amounts](const Tensor& grad) {
+    return Gradients{pad_constant(grad, negated(amounts), 0)};
+  });
 }
 
 Tensor roll(const Tensor& x, const Dims& shifts, const Dims& dims) {
@@ -188,19 +223,18 @@ Tensor roll(const Tensor& x, const Dims& shifts, const Dims& dims) {
 }
 
 Tensor flip(const Tensor& x, const Dims& dims) {
-  Layout backwards = x.impl().layout;
+  Tensor backwards = x;
   Shape axes;
   for (const int64_t dim : dims) {
     const int axis = wrap_axis("flip", dim, x.dim());
     STEPGRAD_CHECK(std::count(axes.begin(), axes.end(), axis) == 0, ValueError,
                    "flip: got axes {}, expected each at most once", to_string(dims));
     axes.push_back(axis);
-    if (x.numel() > 0) backwards.offset += (x.size(axis) - 1) * x.strides()[axis];
-    backwards.strides[axis] = -x.strides()[axis];
+    backwards = reversed_view(backwards, axis);
   }
   Op op("flip", {x}, {{"dims", axes}});
   Tensor result = empty_like(x);
-  copy_elements(result, with_layout(x, backwards));
+  copy_elements(result, backwards);
   return op.finish(std::move(result),
                    [axes](const Tensor& grad) { return Gradients{flip(grad, axes)}; });
 }

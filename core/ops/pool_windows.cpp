@@ -54,9 +54,11 @@ PoolWindows PoolWindows::sliding(std::string_view op, const Shape& input, const 
                    "{}: spatial sizes {} with padding {} are too small for kernel_size {}", op,
                    to_string(input), to_string(padding), to_string(kernel));
     auto& along = windows.axes.emplace_back();
+    along.reserve(slack / stride[axis] + 1);
     for (int64_t start = -pad; start + pad <= slack && start < size; start += stride[axis]) {
       const int64_t skipped = start < 0 ? ceil_div(-start, step) : 0;
-      const int64_t count = std::min(kernel[axis], ceil_div(size - start, step)) - skipped;
+      const bool overhangs = start + step * (kernel[axis] - 1) >= size;
+      const int64_t count = (overhangs ? ceil_div(size - start, step) : kernel[axis]) - skipped;
       STEPGRAD_CHECK(count > 0, ValueError,
                      "{}: with dilation {}, a window over sizes {} holds only padding", op,
                      to_string(dilation), to_string(input));

@@ -1,6 +1,5 @@
 #include <stepgrad/core/autograd/op.hpp>
 #include <stepgrad/core/ops/creation.hpp>
-#include <stepgrad/core/ops/elementwise.hpp>
 #include <stepgrad/core/ops/fold.hpp>
 #include <stepgrad/core/ops/joining.hpp>
 #include <stepgrad/core/ops/triangular.hpp>
@@ -18,16 +17,21 @@ Tensor triangle(const char* name, const Tensor& x, int64_t diagonal, bool upper)
   STEPGRAD_CHECK(x.dim() >= 2, ValueError, "{}: got shape {}, expected at least 2 axes", name,
                  to_string(x.shape()));
   Op op(name, {x}, {{"diagonal", diagonal}});
-  const int64_t rows = x.size(-2);
-  const int64_t shift = std::clamp(diagonal, -rows, x.size(-1));
-  // The positions are compared in the dtype of the computation, which must hold them exactly.
-  const bool narrow = x.dtype() == float32 && rows + x.size(-1) <= 1 << 24;
-  const DType dtype = narrow ? float32 : (is_floating_point(x.dtype()) ? float64 : int64);
-  const Tensor edge = arange(shift, rows + shift, 1, dtype).unsqueeze(1);
-  const Tensor column = arange(x.size(-1), dtype);
-  Tensor result = empty_like(x);
-  compute_into(result, Formula::keep_if_le, {x, upper ? edge : column, upper ? column : edge},
-               dtype);
+  const int64_t rows = x.size(-2), columns = x.size(-1), size = element_size(x.dtype());
+  const int64_t first_edge = std::clamp(diagonal, -rows, columns) + (upper ? 0 : 1);
+  const Tensor source = in_format(x, MemoryFormat::contiguous);
+  Tensor result = empty(x.shape(), x.dtype());
+  const auto* in = static_cast<const char*>(source.raw_data());
+  auto* out = static_cast<char*>(result.mutable_raw_data());
+  const int64_t all_rows = x.numel() / std::max<int64_t>(columns, 1);
+  parallel_for(all_rows, 2 * columns + 16, [=](int64_t begin, int64_t end) {
+    std::fill(out + begin * columns * size, out + end * columns * size, 0);
+    for (int64_t i = begin, row = begin % rows; i < end; ++i, row = row + 1 < rows ? row + 1 : 0) {
+      const int64_t edge = std::clamp<int64_t>(first_edge + row, 0, columns);
+      const int64_t start = (i * columns + (upper ? edge : 0)) * size;
+      std::copy_n(in + start, (upper ? columns - edge : edge) * size, out + start);
+    }
+  });
   return op.finish(std::move(result), [=](const Tensor& grad) {
     return Gradients{triangle(name, grad, diagonal, upper)};
   });

@@ -101,10 +101,16 @@ Tensor picked_loss(Op& op, const Tensor& x, std::vector<int64_t> labels,
     }
   };
   double total = 0, counted = 0;
-  for_each_label(0, lines.outer, [&, in = x.data<T>()](int64_t place, T weight) {
-    total -= weight * in[place];
-    counted += weight;
-  });
+  const T* in = x.data<T>();
+  for (int64_t slab = 0; slab < lines.outer; ++slab) {
+    double slab_total = 0, slab_counted = 0;  // Short-lived, so that they stay in registers.
+    for_each_label(slab, slab + 1, [&](int64_t place, T weight) {
+      slab_total -= weight * in[place];
+      slab_counted += weight;
+    });
+    total += slab_total;
+    counted += slab_counted;
+  }
   const double divisor = loss_divisor(options.reduction, x, counted);
   auto backward = [for_each_label = std::move(for_each_label), lines, divisor,
                    shape = x.shape()](const Tensor& grad) {

@@ -171,6 +171,11 @@ Tensor dequantize(const Tensor& codes, const Grid& grid) {
                  to_string(codes.dtype()));
   Op op("dequantize", {codes, grid.scale, grid.zero_point});
   const NoGrad no_grad;
+  if (codes.dtype() == uint8 && !grid.granularity.axis && !grid.float_zero_point) {
+    const Rounding rounding = roundings_of(grid, grid.granularity.slices(codes.shape()))[0];
+    const auto zero = static_cast<int32_t>(zero_point_of(rounding, grid.range));
+    return op.finish(decode({codes, {rounding.scale}, {zero}, {}}));
+  }
   const Slices slices(codes.to(float32), grid.granularity);
   const Roundings roundings = roundings_of(grid, slices.count);
   auto* values = slices.pending.source.mutable_data<float>();  // Our own copy.

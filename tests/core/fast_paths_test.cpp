@@ -111,6 +111,60 @@ TEST_CASE("padding from the tensor itself may crop as well") {
   check_equal(x.grad(), tensor({4.0, 0.0, 0.0, 0.0, 0.0}));
 }
 
+TEST_CASE("padding from the tensor itself repeats the elements that an index would pick") {
+  const std::string mode = GENERATE("reflect", "replicate", "circular");
+  const auto pick_along = [&](const Tensor& x, int axis, int64_t before, int64_t after) {
+    const int64_t n = x.size(axis);
+    std::vector<int64_t> index;
+    for (int64_t i = -before; i < n + after; ++i) {
+      index.push_back(mode == "reflect"     ? n - 1 - std::abs(n - 1 - std::abs(i))
+                      : mode == "replicate" ? std::clamp<int64_t>(i, 0, n - 1)
+                                            : (i + n) % n);
+    }
+    return index_select(x, axis, tensor(index));
+  };
+  for (const auto format : {MemoryFormat::contiguous, MemoryFormat::channels_last}) {
+    for (const Shape& p : {Shape{1, 1, 1, 1}, {19, 11, 0, 12}, {-3, 19, 12, -5}, {0, 0, -1, 0}}) {
+      INFO(mode << " by " << to_string(p));
+      const Tensor x = randn({9, 40, 13, 20}).contiguous(format).requires_grad_();
+      const Tensor twin = x.detach().requires_grad_();
+      const Tensor y = pad(x, p, mode);
+      const Tensor expected = pick_along(pick_along(twin, 3, p[0], p[1]), 2, p[2], p[3]);
+      check_equal(y, expected);
+      const Tensor upstream = randint(-9, 10, y.shape()).to(float32).contiguous(format);
+      y.backward(upstream);
+      expected.backward(upstream);
+      check_equal(x.grad(), twin.grad());
+    }
+  }
+}
+
+TEST_CASE("triangles equal a mask, for any diagonal, dtype and size") {
+  for (const Shape& shape : {Shape{900, 5, 5}, {3, 7, 2}, {2, 9}, {2, 0, 3}, {2, 3, 0}}) {
+    for (const DType dtype : {float32, int8, float64}) {
+      const Tensor x = randint(1, 99, shape).to(dtype);
+      const Tensor offset = arange(x.size(-1)) - arange(x.size(-2)).unsqueeze(1);
+      for (const int64_t diagonal : {-99, -2, 0, 1, 99}) {
+        check_equal(tril(x, diagonal), where(offset <= diagonal, x, 0));
+        check_equal(triu(x, diagonal), where(offset >= diagonal, x, 0));
+      }
+    }
+  }
+}
+
+TEST_CASE("many short rows reduce, and rows with gaps meet numbers, as in float64") {
+  for (const int64_t length : {2, 5, 7, 33, 100}) {
+    const Tensor x = randn({101, length + 3}).narrow(1, 1, length);
+    check_against_float64({x * 0.1 + 1}, [](const auto& in) {
+      const Tensor rows = in[0].narrow(0, 1, 100);
+      return cat({prod(rows, 1), norm(rows, 2, 1), amax(rows, 1)});
+    });
+    check_against_float64({x, randn({101, 1})}, [](const auto& in) {
+      return cat({clamp(in[0], -0.5, 1), leaky_relu(in[0], 0.25), in[0] + in[0], in[0] * in[1]});
+    });
+  }
+}
+
 TEST_CASE("long stretches of an index select what single elements do") {
   const Tensor x = randn({3, 4, 9, 50});
   for (const char* mode : {"reflect", "replicate", "circular"}) {
