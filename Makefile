@@ -54,9 +54,11 @@ test: all ## Run the test suite
 	ctest --preset $(PRESET)
 
 # The extension links the library of the same build folder, so that is compiled only once.
+# CMake must forget the last interpreter, which may be of another version.
 configure-python: configure .venv/python/installed
 	@$(INSTALL) python3-dev
-	cmake --preset $(PRESET) -DSTEPGRAD_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(PYTHON)) \
+	cmake --preset $(PRESET) -U '_Python_*' -DSTEPGRAD_BUILD_PYTHON=ON \
+	  -DPython_EXECUTABLE=$(abspath $(PYTHON)) \
 	  -Dnanobind_DIR=$$(.venv/python/bin/python -m nanobind --cmake_dir)
 
 python: configure-python ## Build the Python package, which imports with PYTHONPATH=build/python
