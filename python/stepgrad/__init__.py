@@ -4,7 +4,7 @@ import builtins as _builtins
 import math as _math
 import os as _os
 
-from . import _C
+from . import _C, _typing
 from . import autograd as autograd
 from . import cuda as cuda
 from . import errors as errors
@@ -22,6 +22,7 @@ from .autograd import enable_grad as enable_grad
 from .autograd import inference_mode as inference_mode
 from .autograd import no_grad as no_grad
 from .autograd import set_grad_enabled as set_grad_enabled
+from .cuda import backends as backends
 from .cuda import device as device
 from .quant import fake_quantize_per_channel_affine as fake_quantize_per_channel_affine
 
@@ -45,7 +46,6 @@ per_channel_affine = "per_channel_affine"
 per_channel_symmetric = "per_channel_symmetric"
 per_channel_affine_float_qparams = "per_channel_affine_float_qparams"
 
-fake_quantize_per_tensor_affine = quant.fake_quantize
 Size = tuple  # type: ignore[type-arg]
 inf, nan, pi = _math.inf, _math.nan, _math.pi
 
@@ -53,6 +53,17 @@ inf, nan, pi = _math.inf, _math.nan, _math.pi
 def is_tensor(obj: object) -> _builtins.bool:
     """Whether it is a Tensor."""
     return isinstance(obj, _C.core.Tensor)
+
+
+def fake_quantize_per_tensor_affine(
+    input: _typing.Data,
+    scale: _typing.Operand,
+    zero_point: _typing.Operand,
+    quant_min: _builtins.int,
+    quant_max: _builtins.int,
+) -> _C.core.Tensor:
+    """`quant.fake_quantize` with one scale, under PyTorch's keywords."""
+    return quant.fake_quantize(input, scale, zero_point, quant_min, quant_max)
 
 
 # OpenMP's threads do not survive a fork, and a child that asked for them would wait forever.

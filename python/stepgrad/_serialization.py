@@ -45,7 +45,8 @@ def save(obj: Any, f: Path | BinaryIO) -> None:
             return value
         if isinstance(value, np.number | np.bool_):
             return value.item()
-        raise TypeError(f"save: cannot store a {type(value).__name__}; save its state_dict()")
+        remedy = "call its own save(path)" if hasattr(value, "save") else "save its state_dict()"
+        raise TypeError(f"save: cannot store a {type(value).__name__}; {remedy}")
 
     structure = json.dumps({"version": VERSION, "root": encode(obj)})
     return save_safetensors(f, tensors, {STRUCTURE: structure})

@@ -130,10 +130,9 @@ class Function:
         kinds = [(x.shape, x.dtype) if isinstance(x, Tensor) else None for x in outputs]
         count = len(args)
 
-        def backward(index: int, grad: Tensor) -> list[Tensor | None]:
-            """Gradients add up, so each result can send its own, with zeros for the others."""
+        def backward(arrived: dict[int, Tensor]) -> list[Tensor | None]:
             grads = [
-                grad if i == index else kind and zeros(kind[0], dtype=kind[1])
+                arrived.pop(i) if i in arrived else kind and zeros(kind[0], dtype=kind[1])
                 for i, kind in enumerate(kinds)
             ]
             result = cls.backward(ctx, *grads)
@@ -144,27 +143,64 @@ class Function:
                 )
             return results[:count]
 
+        if len(outputs) == 1:
+            sources, send = inputs, lambda _, grad: backward({0: grad})
+        else:
+            sources, send = _joined(cls.__name__, inputs, backward)
+
         def attach(index: int, x: Any) -> Any:
             if not isinstance(x, Tensor) or any(x is other for other in ctx._without_gradient):
                 return x
-            gradient = functools.partial(backward, index)
-            return _C.autograd.attach(cls.__name__, inputs, x, cls.traced, gradient)
+            gradient = functools.partial(send, index)
+            return _C.autograd.attach(cls.__name__, sources, x, cls.traced, gradient)
 
         attached = tuple(attach(index, x) for index, x in enumerate(outputs))
         return attached if isinstance(output, tuple) else attached[0]
 
 
+def _joined(
+    name: str, inputs: list[Tensor | None], backward: Callable[[dict[int, Tensor]], Any]
+) -> tuple[list[Tensor | None], Callable[[int, Tensor], Any]]:
+    """The inputs and the gradient for each of several results, so that `backward` runs once.
+
+    A node has one result. So all results depend on one more node, which runs after them.
+    """
+    arrived: dict[int, Tensor] = {}
+
+    @_GradMode(is_grad_enabled())  # `unobserved` would switch the graph off.
+    def joint() -> Tensor:
+        return _C.autograd.attach(name, inputs, zeros(()), False, lambda _: backward(arrived))
+
+    def send(index: int, grad: Tensor) -> list[Tensor | None]:
+        arrived[index] = grad
+        return [*(None for _ in inputs), zeros(())]
+
+    return [*inputs, _C.autograd.unobserved(joint)], send
+
+
+def _only(tensors: Tensor | Sequence[Tensor]) -> Tensor:
+    if isinstance(tensors, Tensor):
+        return tensors
+    if len(tensors) != 1:
+        raise ValueError(f"grad: got {len(tensors)} outputs, expected one; add them up")
+    return tensors[0]
+
+
 def grad(
-    outputs: Tensor,
+    outputs: Tensor | Sequence[Tensor],
     inputs: Tensor | Sequence[Tensor],
-    grad_outputs: Tensor | None = None,
+    grad_outputs: Tensor | Sequence[Tensor] | None = None,
     retain_graph: bool | None = None,
+    create_graph: bool = False,
     *,
     allow_unused: bool = False,
 ) -> tuple[Any, ...]:
     """The gradients of one tensor for some leaves. No tensor's `grad` changes."""
     leaves = [inputs] if isinstance(inputs, Tensor) else list(inputs)
-    grads = _C.autograd.gradients_of(outputs, leaves, grad_outputs, bool(retain_graph))
+    if create_graph:
+        raise NotImplementedError("grad: got create_graph=True, but gradients are first order only")
+    start = None if grad_outputs is None else _only(grad_outputs)
+    grads = _C.autograd.gradients_of(_only(outputs), leaves, start, bool(retain_graph))
     if not allow_unused and any(each is None for each in grads):
         raise RuntimeError("grad: the output does not depend on an input; pass allow_unused=True")
     return tuple(grads)

@@ -1,5 +1,12 @@
 """Answers the questions that scripts ask about devices. stepgrad runs on the CPU only."""
 
+from types import SimpleNamespace
+
+# Scripts set these beside their seed. They change nothing.
+backends = SimpleNamespace(
+    cudnn=SimpleNamespace(enabled=False, benchmark=False, deterministic=True)
+)
+
 
 class device(str):
     """The CPU. Any other name is an error."""

@@ -138,3 +138,37 @@ def test_data_of_another_shape_is_refused_by_an_optimizer_that_has_state():
     scale.sum().backward()
     with pytest.raises(RuntimeError, match="new optimizer"):
         optimizer.step()
+
+
+@pytest.mark.parametrize("is_traced", [True, False])
+def test_backward_gets_the_gradients_of_all_results_at_once(is_traced):
+    calls = []
+
+    class Clipped(stepgrad.autograd.Function):
+        traced = is_traced
+
+        @staticmethod
+        def forward(ctx, x):
+            return x * 2, x * 3
+
+        @staticmethod
+        def backward(ctx, first, second):
+            calls.append((first.item(), second.item()))
+            return (first + second).clamp(-1, 1)
+
+    x = stepgrad.ones(1, requires_grad=True)
+    first, second = Clipped.apply(x)
+    (first + 2 * second + x).backward(retain_graph=True)
+    assert x.grad.item() == 2
+    second.backward()
+    assert calls == [(1, 2), (0, 1)]
+
+
+def test_grad_takes_the_arguments_of_pytorch():
+    x = stepgrad.ones(2, requires_grad=True)
+    (grad,) = stepgrad.autograd.grad([x * 3], [x], [stepgrad.ones(2)], create_graph=False)
+    assert grad.tolist() == [3, 3]
+    with pytest.raises(NotImplementedError, match="first order"):
+        stepgrad.autograd.grad(x.sum(), x, create_graph=True)
+    with pytest.raises(ValueError, match="2 outputs"):
+        stepgrad.autograd.grad([x.sum(), x.sum()], x)

@@ -244,3 +244,12 @@ def test_a_loss_module_passes_on_its_options():
 def test_initializers_give_their_deviation(initialize, deviation):
     weight = nn.Conv2d(50, 400, 3).weight
     assert initialize(weight).std().item() == pytest.approx(deviation, rel=0.02)
+
+
+def test_a_module_takes_the_tensor_of_another_library():
+    class Foreign:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    layer, x = nn.Linear(2, 2), stepgrad.randn(3, 2)
+    assert layer(Foreign(x.numpy())).equal(layer(x))

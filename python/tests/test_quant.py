@@ -305,3 +305,32 @@ def test_charts_and_graphs_are_drawn(model, images):
     assert "Title" in "".join(ET.fromstring(chart._repr_svg_()).itertext())
     assert "convolution" in quant.model_to_dot(model, images[0])
     assert "fc.weight" in quant.autograd_to_dot(model(images[0]), model)
+
+
+def test_a_function_with_two_results_converts():
+    class Halves(stepgrad.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x[:, :2], x[:, 2:]
+
+        @staticmethod
+        def backward(ctx, left, right):
+            return stepgrad.cat([left, right], 1)
+
+    model, x = nn.Sequential(nn.Linear(3, 4), nn.Linear(2, 2)), stepgrad.randn(8, 3)
+    model[1].register_forward_pre_hook(lambda _, args: stepgrad.add(*Halves.apply(args[0])))
+    quant.prepare(model, x)(x).sum().backward()
+    assert model[0].weight.grad.abs().sum() > 0
+    assert quant.convert(model)(x).equal(model.eval()(x))
+
+
+def test_fake_quantize_takes_the_keywords_of_pytorch():
+    grid = {"scale": 0.5, "zero_point": 0, "quant_min": -2, "quant_max": 1}
+    y = stepgrad.fake_quantize_per_tensor_affine(input=stepgrad.tensor([-0.6, 3]), **grid)
+    assert y.tolist() == [-0.5, 0.5]
+
+
+def test_save_points_a_quantized_state_to_its_own_method(tmp_path):
+    state = quant.UniformQuantizer(nn.Linear(2, 2), min_size=0).get_quantized_state()
+    with pytest.raises(TypeError, match="its own save"):
+        stepgrad.save(state, tmp_path / "state")

@@ -4,7 +4,7 @@ import pytest
 import stepgrad
 from stepgrad import nn, optim, quant
 from stepgrad.optim import lr_scheduler
-from stepgrad.utils.data import DataLoader, Dataset, TensorDataset
+from stepgrad.utils.data import DataLoader, Dataset, TensorDataset, random_split
 
 
 def test_groups_have_their_own_rates_which_can_be_changed():
@@ -119,3 +119,13 @@ def test_a_checkpoint_resumes_to_the_same_bits(images, tmp_path):
 
     run(stop_after=3)
     assert run(resume=True) == run()
+
+
+def test_a_random_split_deals_each_example_once():
+    stepgrad.backends.cudnn.deterministic = True
+    for lengths in ([5, 2], [0.7, 0.3]):
+        parts = random_split(range(7), lengths, stepgrad.Generator().manual_seed(0))
+        assert [len(part) for part in parts] == [5, 2]
+        assert sorted(x for part in parts for x in part) == list(range(7))
+    with pytest.raises(ValueError, match="parts of 7"):
+        random_split(range(7), [5, 3])

@@ -4,8 +4,6 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-import numpy as np
-
 from .. import _C
 from .._C.core import Parameter, Tensor, dtype, memory_format, tensor
 from .._C.nn import Native
@@ -85,7 +83,7 @@ class Module:
         return self._native.forward([*args, *kwargs.values()])
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if args and isinstance(args[0], np.ndarray):
+        if args and not isinstance(args[0], Tensor) and hasattr(args[0], "__dlpack__"):
             args = (tensor(args[0]), *args[1:])
         frame = Frame(args, kwargs)
         return frame.output_with(self._native.call(frame.inputs(), frame))

@@ -1,10 +1,12 @@
 """Datasets, and batches of them."""
 
-from collections.abc import Callable, Iterator, Mapping
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .._C import training
-from .._C.core import Generator, Tensor, as_tensor, randint, stack, tensor
+from .._C.core import Generator, Tensor, as_tensor, randint, randperm, stack, tensor
 from .._typing import Data
 
 
@@ -25,6 +27,36 @@ class TensorDataset(Dataset):
 
     def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
         return tuple(x[index] for x in self.tensors)
+
+
+class Subset(Dataset):
+    """The examples of a dataset at these positions."""
+
+    def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
+        self.dataset, self.indices = dataset, indices
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.dataset[self.indices[index]]
+
+
+def random_split(
+    dataset: Any, lengths: Sequence[float], generator: Generator | None = None
+) -> list[Subset]:
+    """Deals the examples into parts of these sizes, or of these fractions if they add up to 1."""
+    total = len(dataset)
+    sizes = [int(length) for length in lengths]
+    if math.isclose(sum(lengths), 1):
+        sizes = [int(total * fraction) for fraction in lengths]
+        for i in range(total - sum(sizes)):
+            sizes[i % len(sizes)] += 1
+    if sum(sizes) != total or min(lengths) < 0:
+        raise ValueError(f"random_split: got {list(lengths)}, expected parts of {total} or of 1")
+    order = randperm(total, generator=generator).tolist()
+    ends = itertools.accumulate(sizes, initial=0)
+    return [Subset(dataset, order[start:end]) for start, end in itertools.pairwise(ends)]
 
 
 def default_collate(batch: list[Any]) -> Any:
