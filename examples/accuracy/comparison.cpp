@@ -40,7 +40,8 @@ quant::Chart compare_methods(Recipe recipe, const nn::Batch& data, const nn::Bat
   fmt::print("float: {}% in {:.0f} kB\n\n", in_float.text(), kilobytes);
   quant::Chart chart{.title = "Weights and activations at 1, 2, 3 and 4 bits",
                      .x = {.label = "size of the integer model's file, kB"},
-                     .y = {.label = "accuracy, %"},
+                     // A method that fails altogether must not flatten the rest.
+                     .y = {.label = "accuracy, %", .min = in_float.mean() - 5},
                      .height = 460};
 
   fmt::print("| Method | 1 bit | 2 bits | 3 bits | 4 bits |\n|---|---|---|---|---|\n");
