@@ -57,7 +57,7 @@ TEST_CASE("a bad cell is named by its line and column") {
   const std::string start = "Title\r\n\r\na,b\r\n1,2\r\n\r\n";
   for (const std::string cell :
        {"n/a", "NaN", "inf", "#DIV/0!", "1e999", "1.2.3", "0x10", "12 kg", "+-1"}) {
-    CHECK_THROWS_WITH(all_numbers(start + "3," + cell),
+    CHECK_THROWS_WITH(all_numbers(std::string(start).append("3,").append(cell)),
                       mentions("'t.csv', line 6, column 'b'") && mentions(cell));
   }
   CHECK_THROWS_WITH(all_numbers(start + ",4"), mentions("line 6, column 'a': got an empty cell"));

@@ -95,7 +95,7 @@ TEST_CASE("binary weights take one bit each in the file and in C") {
   nn::Linear model(400, 200, {.bias = false});
   const Tensor x = randn({4, 400});
   const IntegerModel integer = converted(model, x, signs_only());
-  constexpr int64_t packed = 400 * 200 / 8, constants = 200 * 13;
+  constexpr int64_t packed = int64_t{400} * 200 / 8, constants = int64_t{200} * 13;
   CHECK(integer.file_size() < packed + constants + 1000);
   const std::string header = to_c(integer, "m", {.inputs = {CInput::codes}}).header;
   const std::string macro = "#define M_CONSTANT_BYTES ";

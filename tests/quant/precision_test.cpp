@@ -76,6 +76,7 @@ TEST_CASE("the knapsack's choice is that of trying every one") {
 
 TEST_CASE("a knapsack with more sums than it can keep stays near the best") {
   std::vector<std::vector<quant::Alternative>> lists;
+  lists.reserve(24);
   for (int i = 0; i < 24; ++i) lists.push_back({{0, std::exp2(i)}, {1 << i, 0}});
   const std::vector<size_t> choices = quant::solve_knapsack(lists, 10'000'000);
   int64_t bytes = 0;
