@@ -52,7 +52,7 @@ Figure sfc(int weight_bits, int activation_bits) {
           Images::mnist,
           {.model = [] { return sign_perceptron(256); },
            .quantization = signs(weight_bits, activation_bits, activation_bits),
-           .epochs = 60,
+           .epochs = weight_bits == 1 ? 60 : 100,
            .batch_size = 200,
            .lr = 0.03,
            .shift = 1,
