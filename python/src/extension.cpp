@@ -25,6 +25,7 @@ NB_MODULE(_C, root) {
   using namespace stepgrad::python;
   nb::set_leak_warnings(false);  // What a user's globals hold at exit is no fault of theirs.
   translate_errors();
+  park_daemon_threads_at_exit();
   root.attr("version") = STEPGRAD_VERSION;
 
   Ops ops = bind_tensor(root.def_submodule("core"));

@@ -5,8 +5,10 @@
 #include <cerrno>
 #include <chrono>
 #include <cstring>
+#include <exception>
 #include <stepgrad/core/support/error.hpp>
 #include <string_view>
+#include <thread>
 
 namespace stepgrad::python {
 namespace {
@@ -31,14 +33,19 @@ nb::handle kind_of(const FileError& error) {
 
 }  // namespace
 
-Unlocked::~Unlocked() {
-  try {
-    PyEval_RestoreThread(state_);
-  } catch (...) {
-    // An exiting interpreter ends its daemon threads here by unwinding them, which would abort the
-    // process. They wait for its end instead.
-    for (;;) pause();
-  }
+Unlocked::~Unlocked() { PyEval_RestoreThread(state_); }
+
+// An exiting interpreter ends a daemon thread by unwinding it when it next asks for the GIL.
+// Meeting a noexcept frame, that would abort the process, so the thread waits for the process's end
+// instead.
+void park_daemon_threads_at_exit() {
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function([] {
+    static const std::thread::id exiting = std::this_thread::get_id();
+    static const std::terminate_handler usual = std::set_terminate([] {
+      while (Py_IsInitialized() == 0 && std::this_thread::get_id() != exiting) pause();
+      usual();
+    });
+  }));
 }
 
 void check_interrupt() {

@@ -43,6 +43,8 @@ class Shared {
   std::shared_ptr<PyObject> object_;
 };
 
+void park_daemon_threads_at_exit();
+
 /// Has the library's errors arrive as Python's own exceptions.
 void translate_errors();
 
