@@ -251,6 +251,14 @@ def summary(pool: Tensor, x: Tensor) -> Json:
 
 def run(pool: Tensor, case: Json) -> Json:
     inputs = [make_input(pool, i, spec) for i, spec in enumerate(case["inputs"])]
+    try:
+        return time_case(pool, case, inputs)
+    except RuntimeError:  # PyTorch's backward refuses a few layouts. It gets its copy for free.
+        copies = [x.detach().contiguous().requires_grad_(x.requires_grad) for x in inputs]
+        return time_case(pool, case, copies)
+
+
+def time_case(pool: Tensor, case: Json, inputs: list[Tensor]) -> Json:
     make = MAKERS.get(case["name"]) or MAKERS[case["name"].split("/")[0]]
     call = make(inputs, case["integers"])
     owner = getattr(call, "func", None)
