@@ -4,6 +4,7 @@ project(stepgrad VERSION 0.1.0 LANGUAGES CXX
 
 option(STEPGRAD_BUILD_TESTS "Build the test suite, and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(STEPGRAD_BUILD_EXAMPLES "Build the examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(STEPGRAD_BUILD_FUZZERS "Build the fuzzer with the tests; needs Clang" OFF)
 option(STEPGRAD_BUILD_PYTHON "Build the Python package" OFF)
 option(STEPGRAD_UNITY "Compile a folder at a time: quicker from scratch, slower after an edit" ON)
 option(STEPGRAD_WERROR "Treat warnings as errors" OFF)

@@ -16,7 +16,7 @@ BUILD_PACKAGES := g++ cmake ninja-build python3 libxtensor-dev libxsimd-dev libf
   nlohmann-json3-dev zlib1g-dev libprotozero-dev libcli11-dev catch2
 DATA_PACKAGES := dataset-fashion-mnist
 AUDIO_PACKAGES := libsndfile1-dev
-LINT_PACKAGES := clang-format clang-tidy libomp-dev
+LINT_PACKAGES := clang-format clang-tidy
 CORTEX_M_PACKAGES := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
 
 .NOTPARALLEL:

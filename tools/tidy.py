@@ -24,7 +24,6 @@ def is_kernel(source: Path) -> bool:
 def run_tidy(sources: list[Path], build: Path) -> subprocess.CompletedProcess[str]:
     flags = [
         "-std=c++20",
-        "-fopenmp",
         '-DSTEPGRAD_VERSION=""',
         f"-I{build}/include",
         f"-I{ROOT}/examples",
