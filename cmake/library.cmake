@@ -16,6 +16,8 @@ function(stepgrad_set_options target)
                          -Wno-unknown-pragmas -ffp-contract=off $<$<BOOL:${STEPGRAD_WERROR}>:-Werror>)
   # GCC 12 sees an overlap that cannot happen in "text" + std::string.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+  # Clang 19 blames its callers for a deprecated call inside libstdc++ 12's std::stable_sort.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.cpp nn/*.cpp quant/*.cpp)
