@@ -22,13 +22,18 @@ PUBLIC = [
     stepgrad.optim.lr_scheduler,
     stepgrad.quant,
 ]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if "```python\n" in page.read_text()],
+    ids=lambda page: page.name,
+)
 def test_the_code_on_a_page_runs(page, run_python):
-    text = (ROOT / page).read_text()
+    text = page.read_text()
     blocks = re.findall(r"^```python\n(.*?)^```", text, flags=re.M | re.S)
-    assert len(blocks) == text.count("```python")
+    assert len(blocks) == text.count("```python\n")
     run_python("\n".join(blocks))
 
 

@@ -11,7 +11,7 @@ add_test(NAME project/isa_symbols
          COMMAND Python3::Interpreter ${here}/isa_symbols.py --nm ${CMAKE_NM} ${object_groups}
          COMMAND_EXPAND_LISTS)
 
-file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/*.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 add_custom_command(OUTPUT doc_examples.cpp
                    COMMAND Python3::Interpreter ${here}/docs.py generate doc_examples.cpp ${pages}
                    DEPENDS docs.py ${pages} VERBATIM)

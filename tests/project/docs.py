@@ -3,8 +3,9 @@
 usage: docs.py generate SOURCE PAGE...  writes a program with each page's blocks as one function
        docs.py check PROGRAM PAGE...    runs each page in an empty folder, and checks the excerpts
 
-A block marked `cpp excerpt` is not compiled. It follows a line `<!-- from PATH -->`, and must be
-in that file, apart from indentation.
+A block marked `cpp definitions` stands before that function. One marked `excerpt`, in any language,
+is not compiled: it follows a line `<!-- from PATH -->`, and must be in that file, apart from
+indentation.
 """
 
 import json
@@ -17,7 +18,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BLOCK = re.compile(
-    r"^(?: *<!-- from (?P<source>\S+) -->\n+)? *```(?:cpp|c\+\+|c(?= excerpt))(?P<mark>.*)\n"
+    r"^(?: *<!-- from (?P<source>\S+) -->\n+)? *```(?:cpp|c\+\+|\w+(?= excerpt))(?P<mark>.*)\n"
     r"(?P<code>(?:.*\n)*?) *```",
     re.MULTILINE,
 )
@@ -28,7 +29,7 @@ INCLUDE = re.compile(r"^ *#include.*", re.MULTILINE)
 class Block:
     line: int
     code: str
-    is_excerpt: bool
+    mark: str
     source: str | None
 
 
@@ -38,7 +39,7 @@ def read_blocks(page):
         Block(
             line=text.count("\n", 0, match.start("code")) + 1,
             code=match["code"],
-            is_excerpt=match["mark"].strip() == "excerpt",
+            mark=match["mark"].strip(),
             source=match["source"],
         )
         for match in BLOCK.finditer(text)
@@ -46,24 +47,22 @@ def read_blocks(page):
 
 
 def examples(page):
-    return [block for block in read_blocks(page) if not block.is_excerpt]
+    return [block for block in read_blocks(page) if block.mark != "excerpt"]
 
 
 def generate(source, pages):
     head = ["#include <iostream>", "#include <stepgrad/quant.hpp>"]
-    functions = []
+    body = []
     for number, page in enumerate(pages):
-        functions.append(f"static void page_{number}() {{")
+        definitions, statements = [], []
         for block in examples(page):
             head += INCLUDE.findall(block.code)
-            functions += [
-                f"#line {block.line} {json.dumps(str(page))}",
-                INCLUDE.sub("", block.code),
-            ]
-        functions.append("}")
-    table = ", ".join(f"page_{number}" for number in range(len(pages)))
+            part = definitions if block.mark == "definitions" else statements
+            part += [f"#line {block.line} {json.dumps(str(page))}", INCLUDE.sub("", block.code)]
+        body += [f"namespace page_{number} {{", *definitions, "void run() {", *statements, "}}"]
+    table = ", ".join(f"page_{number}::run" for number in range(len(pages)))
     main = f"int main(int, char** argv) {{ std::vector{{{table}}}.at(std::stoi(argv[1]))(); }}\n"
-    source.write_text("\n".join([*head, "using namespace stepgrad;", *functions, main]))
+    source.write_text("\n".join([*head, "using namespace stepgrad;", *body, main]))
 
 
 def unindented(text):
@@ -72,7 +71,7 @@ def unindented(text):
 
 def excerpt_problems(page):
     for block in read_blocks(page):
-        if not block.is_excerpt:
+        if block.mark != "excerpt":
             continue
         if block.source is None or not (ROOT / block.source).is_file():
             yield f"{page}:{block.line}: an excerpt needs <!-- from PATH --> with an existing file"
