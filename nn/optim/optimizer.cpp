@@ -90,14 +90,19 @@ void Optimizer::add_param_group(const Trainables& parameters, ParamGroupOptions 
     check_writable("optimizer", parameter);
   }
   for (const Trainable& parameter : parameters)
-    members_.push_back({parameter, groups_.size(), parameter.is_dense(), Claim(parameter)});
-  groups_.push_back(group);
+    members_.push_back({parameter, groups().size(), parameter.is_dense(), Claim(parameter)});
+  groups().push_back(group);
+}
+
+std::vector<ParamGroup>& Optimizer::groups() const {
+  STEPGRAD_CHECK(groups_, Error, "the optimizer was moved away; use the one that it was moved to");
+  return *groups_;
 }
 
 ParamGroup& Optimizer::param_group(int64_t index) {
   STEPGRAD_CHECK(index >= 0 && index < num_param_groups(), IndexError,
-                 "param_group: got index {}, and there are {} groups", index, groups_.size());
-  return groups_[index];
+                 "param_group: got index {}, and there are {} groups", index, groups().size());
+  return groups()[index];
 }
 
 void Optimizer::zero_grad() const {
@@ -108,7 +113,7 @@ void Optimizer::step() {
   std::vector<std::string> orphans;
   for (const Member& member : members_) member.claim.find_orphans(orphans);
   if (!orphans.empty()) throw_for_orphans(orphans);
-  for (const ParamGroup& group : groups_) check_settings(group);
+  for (const ParamGroup& group : groups()) check_settings(group);
 
   const Unobserved unobserved;
   for (Member& member : members_) {
@@ -128,7 +133,7 @@ void Optimizer::move(Member& member, const Tensor& grad) {
                  "optimizer",
                  to_string(grad.shape()), to_string(member.state[0].shape()));
   const StepRules rules = member.parameter.slot ? member.parameter.slot->step_rules : StepRules{};
-  const ParamGroup& group = groups_[member.group];
+  const ParamGroup& group = groups()[member.group];
   const Tensor dense = member.is_dense ? Tensor(member.parameter) : densified(member.parameter);
   const auto change = [&] {
     update({dense, grad.strides() == dense.strides() ? grad : in_order_of(grad, dense),
@@ -144,9 +149,9 @@ void Optimizer::move(Member& member, const Tensor& grad) {
 }
 
 void Optimizer::list_state(Archive& archive) {
-  for (size_t i = 0; i < groups_.size(); ++i) {
-    archive.number(fmt::format("param_groups.{}.lr", i), groups_[i].lr);
-    archive.number(fmt::format("param_groups.{}.weight_decay", i), groups_[i].weight_decay);
+  for (size_t i = 0; i < groups().size(); ++i) {
+    archive.number(fmt::format("param_groups.{}.lr", i), groups()[i].lr);
+    archive.number(fmt::format("param_groups.{}.weight_decay", i), groups()[i].weight_decay);
   }
   for (size_t i = 0; i < members_.size(); ++i) {
     Member& member = members_[i];

@@ -36,7 +36,7 @@ class Optimizer : public Stateful {
 
   /// The constructor's parameters are group 0.
   void add_param_group(const Trainables& parameters, ParamGroupOptions options = {});
-  int64_t num_param_groups() const { return static_cast<int64_t>(groups_.size()); }
+  int64_t num_param_groups() const { return std::ssize(groups()); }
   ParamGroup& param_group(int64_t index = 0);
 
   void list_state(Archive& archive) override;
@@ -57,13 +57,16 @@ class Optimizer : public Stateful {
   virtual void update(const Update& update) = 0;
 
  private:
+  friend class LRScheduler;
   struct Member;
+  std::vector<ParamGroup>& groups() const;
   void allocate_state(Member& member) const;
   void move(Member& member, const Tensor& grad);
 
   ParamGroup defaults_;
   std::vector<std::string> state_names_;
-  std::vector<ParamGroup> groups_;
+  /// On the heap, where a schedule can follow them through a move and notice their end.
+  std::shared_ptr<std::vector<ParamGroup>> groups_ = std::make_shared<std::vector<ParamGroup>>();
   std::vector<Member> members_;
 };
 

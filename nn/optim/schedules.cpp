@@ -40,16 +40,23 @@ LRScheduler::Curve line(double start, double end, int64_t length) {
 }  // namespace
 
 LRScheduler::LRScheduler(Optimizer& optimizer, Curve curve, int64_t warmup_steps)
-    : optimizer_(&optimizer), curve_(std::move(curve)), warmup_steps_(warmup_steps) {
+    : groups_(optimizer.groups_), curve_(std::move(curve)), warmup_steps_(warmup_steps) {
   STEPGRAD_CHECK(curve_, ValueError, "schedule: got an empty curve, expected a function");
   STEPGRAD_CHECK(warmup_steps >= 0, ValueError, "schedule: got warmup_steps {}, expected 0 or more",
                  warmup_steps);
   go_to(0);
 }
 
+std::vector<ParamGroup>& LRScheduler::groups() const {
+  const auto alive = groups_.lock();
+  STEPGRAD_CHECK(alive, Error,
+                 "schedule: its optimizer no longer exists; make a schedule for each optimizer");
+  return *alive;
+}
+
 void LRScheduler::adopt_new_groups() {
-  for (auto group = std::ssize(initial_lrs_); group < optimizer_->num_param_groups(); ++group) {
-    initial_lrs_.push_back(optimizer_->param_group(group).lr);
+  for (size_t group = initial_lrs_.size(); group < groups().size(); ++group) {
+    initial_lrs_.push_back(groups()[group].lr);
     last_lrs_.push_back(initial_lrs_.back());
   }
 }
@@ -64,15 +71,14 @@ void LRScheduler::go_to(int64_t steps) {
                    "schedule: the rate at step {} is {}, expected a finite number, 0 or more",
                    steps, lr);
   }
-  for (int64_t group = 0; group < std::ssize(lrs); ++group)
-    optimizer_->param_group(group).lr = lrs[group];
+  for (int64_t group = 0; group < std::ssize(lrs); ++group) groups()[group].lr = lrs[group];
   last_lrs_ = std::move(lrs);
   steps_ = steps;
 }
 
 void LRScheduler::step() {
   for (int64_t group = 0; group < std::ssize(last_lrs_); ++group) {
-    const double lr = optimizer_->param_group(group).lr;
+    const double lr = groups()[group].lr;
     STEPGRAD_CHECK(lr == last_lrs_[group], Error,
                    "schedule: it left group {} at lr {} and finds {}. Use one schedule at a time "
                    "(see warmup_steps), and load its state together with the optimizer's",

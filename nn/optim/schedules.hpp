@@ -5,7 +5,7 @@
 namespace stepgrad::nn {
 
 /// Sets the learning rate of each of an optimizer's groups, when made and at every `step`. The
-/// optimizer must outlive it and stay where it is.
+/// optimizer may be moved. Once it is destroyed or replaced, `step` throws.
 class LRScheduler : public Stateful {
  public:
   /// The rate after `steps` steps, for a group that began at `initial_lr`.
@@ -19,10 +19,11 @@ class LRScheduler : public Stateful {
   void list_state(Archive& archive) override;
 
  private:
+  std::vector<ParamGroup>& groups() const;
   void adopt_new_groups();
   void go_to(int64_t steps);
 
-  Optimizer* optimizer_;
+  std::weak_ptr<std::vector<ParamGroup>> groups_;
   Curve curve_;
   int64_t warmup_steps_, steps_ = 0;
   std::vector<double> initial_lrs_, last_lrs_;

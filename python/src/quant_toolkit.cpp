@@ -66,22 +66,15 @@ void bind_quantized_state(nb::module_& module) {
              "Writes the quantized values into a model, which needs no quantizer.");
 }
 
-/// The quantizer points at its model, so it keeps the library's half of that alive itself.
-struct OwningUniformQuantizer : UniformQuantizer {
-  OwningUniformQuantizer(const Native& native, UniformOptions options)
-      : UniformQuantizer(*native.module, std::move(options)), model(native.module) {}
-  nn::Child<nn::Module> model;
-};
-
 void bind_uniform(nb::module_& parts) {
-  using Uniform = OwningUniformQuantizer;
+  using Uniform = UniformQuantizer;
   nb::class_<Uniform>(parts, "Uniform")
       .def("__init__",
            [](Uniform* self, const Native& model, Scalar bits, double min_size, bool float16,
               bool qat, std::vector<std::string> exclude, bool detect_bound) {
              const Turn turn(model);
-             new (self)
-                 Uniform(model, {bits, min_size, float16, qat, std::move(exclude), detect_bound});
+             new (self) Uniform(*model.module,
+                                {bits, min_size, float16, qat, std::move(exclude), detect_bound});
            })
       .def("detach", &Uniform::detach)
       .def("quantized_names", &Uniform::quantized_names)

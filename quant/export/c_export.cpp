@@ -140,7 +140,7 @@ std::vector<Input> inputs_of(const integer::Program& program, std::vector<CInput
   if (forms.empty() && only_indices) forms.resize(program.inputs.size(), CInput::indices);
   STEPGRAD_CHECK(forms.size() == program.inputs.size(), ValueError,
                  "export_c: got {} entries in the option `inputs`, expected {}; say what the C "
-                 "function takes for each input: CInput::pixels, pcm, codes or indices",
+                 "function takes for each input: pixels, pcm, codes or indices",
                  forms.size(), program.inputs.size());
   std::vector<Input> inputs;
   for (size_t i = 0; i < forms.size(); ++i) inputs.emplace_back(program, i, forms[i]);

@@ -65,20 +65,24 @@ struct UniformQuantizer::Swap : nn::Module {
 };
 
 UniformQuantizer::UniformQuantizer(nn::Module& model, UniformOptions options)
-    : model_(&model),
+    : children_(model.named_children()),
       options_(std::move(options)),
       bits_(checked_uniform_bits(options_.bits.to<double>())) {
   STEPGRAD_CHECK(options_.min_size >= 0, ValueError,
                  "UniformQuantizer: got min_size {}, expected 0 or more", options_.min_size);
   STEPGRAD_CHECK(!is_prepared(model), Error,
                  "UniformQuantizer: the model has quantizers already; call quant::unprepare first");
-  choose_parameters();
-  attach();
+  for (const auto& [name, handle] : model.own_parameters())
+    own_slots_.emplace_back(name, handle.slot());
+  for (const auto& [name, handle] : model.own_buffers())
+    own_slots_.emplace_back(name, handle.slot());
+  choose_parameters(model);
+  attach(model);
 }
 
-void UniformQuantizer::choose_parameters() {
+void UniformQuantizer::choose_parameters(const nn::Module& model) {
   std::set<uint64_t> seen;
-  model_->walk([&](const std::string& path, const nn::Module& module) {
+  model.walk([&](const std::string& path, const nn::Module& module) {
     for (const auto& [name, parameter] : module.own_parameters()) {
       const Tensor& tensor = parameter.master();
       if (!tensor.defined()) continue;
@@ -113,7 +117,7 @@ void UniformQuantizer::choose_parameters() {
                  "UniformQuantizer: exclude covers every parameter that is larger than min_size");
 }
 
-void UniformQuantizer::attach() {
+void UniformQuantizer::attach(nn::Module& model) {
   std::map<uint64_t, nn::Child<Swap>> swaps;
   for (const Entry& entry : entries_) {
     if (!entry.quantized && !options_.float16) continue;
@@ -128,7 +132,7 @@ void UniformQuantizer::attach() {
   }
   // Each module swaps all that is below it: it may be called by itself, and it may read the weight
   // of a child that it never calls.
-  for (const auto& [path, module] : model_->named_modules()) {
+  for (const auto& [path, module] : model.named_modules()) {
     std::vector<nn::Child<Swap>> below;
     for (const nn::Trainable& parameter : module->parameters()) {
       if (swaps.contains(parameter.id())) below.push_back(swaps.at(parameter.id()));
@@ -181,14 +185,20 @@ double UniformQuantizer::compressed_model_size(int compress_level) const {
   return static_cast<double>(size) / mebibyte;
 }
 
+void UniformQuantizer::list_model_state(nn::Archive& archive) const {
+  for (const auto& [name, slot] : own_slots_) archive.tensor(name, slot->master, slot->load_rule);
+  for (const auto& child : children_)
+    archive.within(child.first, [&](nn::Archive& inner) { nn::list_state(*child.second, inner); });
+}
+
 QuantizedState UniformQuantizer::get_quantized_state(bool packed) const {
   QuantizedState state;
-  nn::StateDict buffers = nn::state_dict(*model_);
+  nn::StateDict buffers = nn::Archive::save([this](nn::Archive& all) { list_model_state(all); });
   for (const Entry& entry : entries_) {
     const bool present = buffers.contains(entry.name);
     STEPGRAD_CHECK(present || entry.repeated, Error,
                    "get_quantized_state: the model no longer has {}; make the UniformQuantizer "
-                   "after moving or changing the model",
+                   "after changing the model",
                    entry.name);
     buffers.erase(entry.name);
     if (!counts(entry)) continue;
@@ -205,7 +215,7 @@ QuantizedState UniformQuantizer::get_quantized_state(bool packed) const {
 }
 
 void UniformQuantizer::restore_quantized_state(const QuantizedState& state) const {
-  quant::restore_quantized_state(*model_, state);
+  nn::Archive::load(state.state_dict(), [this](nn::Archive& all) { list_model_state(all); });
 }
 
 std::string to_string(const UniformQuantizer& quantizer) {

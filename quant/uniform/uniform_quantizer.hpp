@@ -14,8 +14,8 @@ struct UniformOptions {
 };
 
 /// Quantizes every large parameter of a model between its own extremes, to make the model small.
-/// Hooks swap the weights during each call and stay until `detach`; the masters never change. The
-/// model must stay where it is for as long as this object is used.
+/// Hooks swap the weights during each call and stay until `detach`; the masters never change. It
+/// shares the model's parts, so the model may be moved or destroyed.
 class UniformQuantizer {
  public:
   explicit UniformQuantizer(nn::Module& model, UniformOptions options = {});
@@ -50,11 +50,13 @@ class UniformQuantizer {
     bool quantized;
     bool repeated;  ///< An earlier entry has the same tensor.
   };
-  void choose_parameters();
-  void attach();
+  void choose_parameters(const nn::Module& model);
+  void attach(nn::Module& model);
+  void list_model_state(nn::Archive& archive) const;
   bool counts(const Entry& entry) const { return !entry.repeated || !options_.detect_bound; }
 
-  nn::Module* model_;
+  nn::Named<std::shared_ptr<nn::Slot>> own_slots_;  ///< The model's own parameters and buffers.
+  nn::Named<nn::Child<nn::Module>> children_;
   UniformOptions options_;
   int bits_;
   std::vector<Entry> entries_;

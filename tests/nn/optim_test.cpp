@@ -216,3 +216,13 @@ TEST_CASE("optimizers refuse wrong parameters and settings") {
   optimizer.param_group().lr = NAN;
   CHECK_THROWS_WITH(optimizer.step(), mentions("nan"));
 }
+
+TEST_CASE("a schedule follows its optimizer through a move, and refuses to outlive it") {
+  nn::SGD first({zeros({1})}, {.lr = 1});
+  nn::StepLR schedule(first, 1, {.gamma = 0.5});
+  nn::SGD second = std::move(first);
+  schedule.step();
+  CHECK(second.param_group().lr == 0.5);
+  second = nn::SGD({zeros({1})}, {.lr = 0.5});
+  CHECK_THROWS_WITH(schedule.step(), mentions("optimizer no longer exists"));
+}

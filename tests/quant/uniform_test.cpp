@@ -165,9 +165,18 @@ TEST_CASE("a state that is damaged, newer or another model's changes nothing") {
   check_equal(weight_of(target, 3), before);
 }
 
-TEST_CASE("a model that was moved away gives no state that lacks its buffers") {
-  auto model = nn::sequential(nn::Linear(4, 4), nn::BatchNorm1d(4));
-  const quant::UniformQuantizer quantizer(model, {.min_size = 0});
-  const auto owner = std::move(model);
-  CHECK_THROWS_WITH(quantizer.get_quantized_state(), mentions("no longer has 0.weight"));
+TEST_CASE("the quantizer follows its model through a move, and may outlive it") {
+  auto model = std::make_unique<nn::Sequential>(untrained());
+  const nn::Buffer own = model->register_buffer("own", ones({2}));
+  const UniformQuantizer quantizer(*model, {.min_size = 0});
+  const quant::QuantizedState before = quantizer.get_quantized_state();
+  {
+    const nn::Sequential owner = std::move(*model);
+    model.reset();
+    own->zero_();
+    CHECK(quantizer.get_quantized_state().bytes() != before.bytes());
+    quantizer.restore_quantized_state(before);
+    check_equal(nn::state_dict(owner).at("own"), ones({2}));
+  }
+  CHECK(quantizer.get_quantized_state().state_dict().contains("1.running_mean"));
 }
