@@ -4,6 +4,7 @@ PRESET ?= release
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 PYTHON ?= .venv/python/bin/python
 PEERS_PYTHON ?= .venv/peers/bin/python
+FUZZ_SECONDS ?= 300
 
 BUILD := $(if $(filter release ci,$(PRESET)),build,build-$(PRESET))
 CMAKE_BUILD := cmake --build --preset $(PRESET) --parallel $(JOBS)
@@ -17,11 +18,13 @@ BUILD_PACKAGES := g++ cmake ninja-build python3 libxtensor-dev libxsimd-dev libf
 DATA_PACKAGES := dataset-fashion-mnist
 AUDIO_PACKAGES := libsndfile1-dev
 LINT_PACKAGES := clang-format clang-tidy
+CLANG_PACKAGES := clang-19 libomp-19-dev libclang-rt-19-dev llvm-19
 CORTEX_M_PACKAGES := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
 
 .NOTPARALLEL:
 .PHONY: accuracy course course-pages
 .PHONY: configure-python python test-python check-python check-wheel
+.PHONY: check-install check-platforms check-sanitizers clang fuzz
 .PHONY: all help configure demo test bench bench-page lint lint-format lint-layers lint-python \
   lint-tidy format check-peers check-all clean
 
@@ -29,7 +32,7 @@ all: configure ## Build the library, the programs and the tests
 	$(CMAKE_BUILD)
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' Makefile
 
 configure:
 	@$(INSTALL) $(BUILD_PACKAGES) $(if $(filter accuracy demo check-%,$(MAKECMDGOALS)),$(DATA_PACKAGES))
@@ -51,7 +54,7 @@ course-pages: course ## Renew the output and the pictures on the lessons' pages
 	python3 tests/project/course.py refresh $(BUILD)/course examples/course/[0-9]*.md
 
 test: all ## Run the test suite
-	ctest --preset $(PRESET)
+	ctest --preset $(PRESET) --parallel $(JOBS)
 
 # The extension links the library of the same build folder, so that is compiled only once.
 # CMake must forget the last interpreter, which may be of another version.
@@ -111,10 +114,46 @@ check-python: $(PEERS_VENV) ## Compare the Python package with PyTorch, and try 
 check-wheel: configure-python ## Install the Python package with pip in fresh environments
 	python/tests/check_wheel.sh
 
-check-all: test test-python lint check-peers check-python check-wheel ## Run the tests, the linters and the peer checks
+check-install: configure ## Use the library from another project: installed, packaged and fetched
+	@$(INSTALL) git
+	$(CMAKE_BUILD) --target stepgrad-command
+	tests/install/check.sh $(BUILD)
+
+check-platforms: all clang .venv/newest/installed .venv/aarch64/installed ## Test on the newest libraries, without AVX, and on Arm
+	$(MAKE) test PRESET=newest
+	@set -e; cd tests; for layer in core nn quant examples threads; do \
+	  echo "$$layer, without AVX"; qemu-x86_64 -cpu qemu64 ../$(BUILD)/bin/test-$$layer; \
+	done
+	$(MAKE) test PRESET=aarch64
+
+check-sanitizers: clang ## Test under the address, undefined-behavior and thread sanitizers
+	$(MAKE) test PRESET=sanitize
+	$(MAKE) fuzz FUZZ_SECONDS=10
+	$(MAKE) test PRESET=threads
+
+fuzz: clang ## Fuzz each file reader for FUZZ_SECONDS; ARGS names some of them
+	$(MAKE) all PRESET=sanitize
+	tests/fuzz/run build-sanitize $(FUZZ_SECONDS) $(ARGS)
+
+check-all: test test-python lint check-peers check-python check-wheel check-install check-platforms check-sanitizers ## Run the tests, the linters and every check above
 
 clean: ## Remove the build folder
 	rm -rf $(BUILD)
+
+clang:
+	@$(INSTALL) $(CLANG_PACKAGES)
+
+# The newest xtensor's package forbids the newest xsimd, which only our kernels use.
+.venv/newest/installed:
+	micromamba create -q -y -c conda-forge -p $(abspath $(@D))/xsimd xsimd
+	micromamba create -q -y -c conda-forge -p $(abspath $(@D))/others \
+	  'xtensor>=0.27' 'catch2>=3' fmt nlohmann_json cli11 zlib
+	touch $@
+
+.venv/aarch64/installed:
+	@$(INSTALL) g++-aarch64-linux-gnu qemu-user
+	tools/fetch_aarch64.sh $(@D)
+	touch $@
 
 .venv/%/installed: tools/requirements-%.txt
 	@$(INSTALL) python3-venv

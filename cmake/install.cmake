@@ -18,3 +18,15 @@ configure_package_config_file(cmake/stepgrad-config.cmake.in package/stepgrad-co
 write_basic_package_version_file(package/stepgrad-config-version.cmake
                                  COMPATIBILITY SameMinorVersion)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_dir})
+
+# `cpack` packs the same files as an archive and as a Debian package.
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ DEB)
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_PACKAGE_VENDOR "The stepgrad project")
+  set(CPACK_DEBIAN_PACKAGE_MAINTAINER ${CPACK_PACKAGE_VENDOR})
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++, libfmt-dev, zlib1g-dev")
+  set(CPACK_SOURCE_GENERATOR "")  # The repository is the source package.
+  include(CPack)
+endif()

@@ -29,7 +29,8 @@ add_library(stepgrad STATIC ${sources})
 add_library(stepgrad::stepgrad ALIAS stepgrad)
 stepgrad_set_options(stepgrad)
 set_target_properties(stepgrad PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_compile_options(stepgrad PRIVATE -fno-semantic-interposition)
+# A project that takes this one in may name no build type, which would leave it unoptimized.
+target_compile_options(stepgrad PRIVATE -fno-semantic-interposition $<$<CONFIG:>:-O2>)
 target_include_directories(stepgrad PUBLIC $<BUILD_INTERFACE:${stepgrad_include_dir}>)
 target_include_directories(stepgrad SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(stepgrad PRIVATE fmt::fmt ZLIB::ZLIB

@@ -8,12 +8,14 @@ target_link_libraries(stepgrad_test_support PUBLIC stepgrad_zoo Catch2::Catch2 x
 target_compile_options(stepgrad_test_support PUBLIC -O0)
 
 # One program for each layer of the library, and one CTest test for each source file.
-foreach(layer core nn quant examples)
+add_custom_target(catch-programs)
+foreach(layer core nn quant examples threads)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*_test.cpp)
   if(NOT sources)
     continue()
   endif()
   add_executable(test-${layer} ${sources})
+  add_dependencies(catch-programs test-${layer})
   stepgrad_set_options(test-${layer})
   target_link_libraries(test-${layer} PRIVATE stepgrad_test_support)
   # A compiler cache saves more, and cannot cache what uses a precompiled header.
