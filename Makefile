@@ -22,7 +22,7 @@ CLANG_PACKAGES := clang-19 libomp-19-dev libclang-rt-19-dev llvm-19
 CORTEX_M_PACKAGES := gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
 
 .NOTPARALLEL:
-.PHONY: accuracy course course-pages
+.PHONY: accuracy api-page course course-pages
 .PHONY: configure-python python test-python check-python check-wheel
 .PHONY: check-install check-platforms check-sanitizers clang fuzz
 .PHONY: all help configure demo test bench bench-page lint lint-format lint-layers lint-python \
@@ -52,6 +52,9 @@ course: configure ## Build the lessons of examples/course
 
 course-pages: course ## Renew the output and the pictures on the lessons' pages
 	python3 tests/project/course.py refresh $(BUILD)/course examples/course/[0-9]*.md
+
+api-page: ## Renew docs/api.md from the public headers
+	python3 -B tools/api_page.py write
 
 test: all ## Run the test suite
 	ctest --preset $(PRESET) --parallel $(JOBS)
