@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import pkgutil
 import re
 import xml.etree.ElementTree as ET
 from pathlib import Path
@@ -35,6 +36,42 @@ def test_the_code_on_a_page_runs(page, run_python):
     blocks = re.findall(r"^```python\n(.*?)^```", text, flags=re.M | re.S)
     assert len(blocks) == text.count("```python\n")
     run_python("\n".join(blocks))
+
+
+def migration_column(section, column):
+    text = (ROOT / "docs/migration.md").read_text().split(f"\n## {section}\n")[1].split("\n## ")[0]
+    rows = [line.split("|") for line in text.splitlines() if line.startswith("| `")]
+    return " ".join(row[column] for row in rows)
+
+
+@pytest.mark.parametrize("section", ["PyTorch", "Brevitas", "diffq"])
+def test_our_names_in_the_migration_tables_exist(section):
+    names = re.findall(r"\b(?:nn|quant)\.\w+", migration_column(section, 3))
+    assert names
+    for name in names:
+        pkgutil.resolve_name(f"stepgrad:{name}")
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize(
+    ("section", "packages"),
+    [
+        ("PyTorch", ["torch.ao.quantization", "torch"]),
+        ("Brevitas", ["brevitas"]),
+        ("diffq", ["diffq"]),
+    ],
+)
+def test_their_names_in_the_migration_tables_exist(section, packages):
+    def exists(name):
+        try:
+            return pkgutil.resolve_name(name) is not None
+        except AttributeError:
+            return False
+
+    pytest.importorskip(packages[0])
+    names = re.findall(r"`([\w.]+)`", migration_column(section, 1))
+    assert names
+    assert [name for name in names if not any(exists(f"{p}.{name}") for p in packages)] == []
 
 
 def test_the_sweep_draws_its_plot(run_python, tmp_path):
