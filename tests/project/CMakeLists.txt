@@ -20,6 +20,11 @@ target_compile_options(test-docs PRIVATE -O0 -UNDEBUG)
 target_link_libraries(test-docs PRIVATE stepgrad_zoo xtensor)
 add_test(NAME project/docs
          COMMAND Python3::Interpreter ${here}/docs.py check $<TARGET_FILE:test-docs> ${pages})
+add_test(NAME project/doc_commands
+         COMMAND Python3::Interpreter -B ${here}/doc_commands.py $<TARGET_FILE:stepgrad-command> ${pages})
+add_test(NAME project/doc_references COMMAND Python3::Interpreter -B ${here}/doc_references.py)
+add_test(NAME project/api_page
+         COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/tools/api_page.py check)
 
 add_test(NAME project/programs COMMAND Python3::Interpreter ${here}/programs.py)
 set_tests_properties(project/programs PROPERTIES ENVIRONMENT

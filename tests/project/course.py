@@ -26,7 +26,6 @@ CONSOLE = re.compile(
 )
 FIGURE = re.compile(r"-?\d+(?:\.\d+)?%|-?\d+\.\d+")
 PICTURE = re.compile(r"\]\(pictures/(\S+\.svg)\)")
-LINK = re.compile(r"\]\(([^)#\s]+)[^)\s]*\)")
 OTHER_SEEDS = [1, 2, 3]
 
 
@@ -66,9 +65,6 @@ def problems(page, folder):
     yield from docs.excerpt_problems(page)
     for block in docs.examples(page):
         yield f"{page}:{block.line}: this code is not marked as an excerpt"
-    for link in LINK.findall(text):
-        if "://" not in link and not (page.parent / link).exists():
-            yield f"{page}: it links to {link}, which does not exist"
     if f"]({page.name})" not in (page.parent / "README.md").read_text():
         yield f"{page}: README.md does not list it"
     if f"```console\n$ ./{page.stem}\n" not in text:
