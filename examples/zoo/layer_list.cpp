@@ -7,67 +7,66 @@
 namespace stepgrad::zoo {
 namespace {
 
-// A list may come from a file, so it is held to these before anything is allocated.
 constexpr size_t max_layers = 1000;
-constexpr double max_size = 1 << 20, max_weights = 1 << 27, max_values = 1 << 26;
+constexpr double max_size = 1 << 20;
 
-/// Adds layers, and follows the shape of an example through them.
+/// Follows the shape of an example through layers, and adds them to a model if there is one.
 class Stack {
  public:
-  explicit Stack(const Shape& input) : shape(input) {}
+  Stack(const Shape& input, LayerListLimits limits, nn::Sequential* model)
+      : shape_(input), limits_(limits), model_(model) {}
 
-  nn::Sequential model;
-  Shape shape;
   std::vector<double> numbers;  ///< Those after the present word.
   bool norm_follows = false;    ///< It would cancel a bias.
 
-  template <class Layer>
-  void add() {
-    model.append(Layer());
+  template <class Layer, class... Arguments>
+  void add(const Arguments&... arguments) {
+    if (model_ != nullptr) model_->append(Layer(arguments...));
   }
 
   void linear(int64_t width) {
-    if (shape.size() > 1) flatten();
-    count_weights(static_cast<double>(shape[0]) * static_cast<double>(width));
-    model.append(nn::Linear(shape[0], width, {.bias = !norm_follows}));
-    shape = {width};
+    if (shape_.size() > 1) flatten();
+    count_weights(static_cast<double>(shape_[0]) * static_cast<double>(width));
+    add<nn::Linear>(shape_[0], width, nn::LinearOptions{.bias = !norm_follows});
+    shape_ = {width};
   }
 
   /// With no `channels` it is depthwise.
   void convolution(std::optional<int64_t> channels, int64_t kernel, int64_t stride) {
     const int axes = spatial_axes();
-    const int64_t in = shape[0], groups = channels ? 1 : in, padding = (kernel - 1) / 2;
-    shape[0] = channels.value_or(in);
+    const int64_t in = shape_[0], groups = channels ? 1 : in, padding = (kernel - 1) / 2;
+    shape_[0] = channels.value_or(in);
     slide(kernel, stride, padding);
     count_weights(static_cast<double>(channels.value_or(1)) * static_cast<double>(in) *
                   std::pow(kernel, axes));
-    model.append(nn::ConvNd(
-        axes, false, in, shape[0], kernel,
-        {.stride = stride, .padding = padding, .groups = groups, .bias = !norm_follows}));
+    add<nn::ConvNd>(
+        axes, false, in, shape_[0], kernel,
+        nn::ConvLayerOptions{
+            .stride = stride, .padding = padding, .groups = groups, .bias = !norm_follows});
   }
 
   void pool(Pool kind) {
     const int axes = spatial_axes();
     const int64_t window = size(0, 2);
     slide(window, window, 0);
-    model.append(nn::PoolNd(kind, axes, window));
+    add<nn::PoolNd>(kind, axes, window);
   }
 
   void global_average() {
     const int axes = spatial_axes();
-    model.append(nn::AdaptivePoolNd(Pool::avg, axes, 1));
-    shape = {shape[0]};
+    add<nn::AdaptivePoolNd>(Pool::avg, axes, 1);
+    shape_ = {shape_[0]};
     add<nn::Flatten>();
   }
 
   void batch_norm() {
-    count_weights(4 * static_cast<double>(shape[0]));
-    model.append(nn::BatchNormNd(std::max(shape.size() - 1, 1), shape[0]));
+    count_weights(4 * static_cast<double>(shape_[0]));
+    add<nn::BatchNormNd>(std::max(shape_.size() - 1, 1), shape_[0]);
   }
 
   void flatten() {
     add<nn::Flatten>();
-    shape = {shape.numel()};
+    shape_ = {shape_.numel()};
   }
 
   /// One of `numbers`, as a size.
@@ -81,29 +80,36 @@ class Stack {
 
  private:
   int spatial_axes() {
-    if (shape.size() == 1) {
+    if (shape_.size() == 1) {
       add<AsOneChannel>();
-      shape.insert(0, 1);
+      shape_.insert(0, 1);
     }
-    return shape.size() - 1;
+    return shape_.size() - 1;
   }
 
   void slide(int64_t window, int64_t stride, int64_t padding) {
-    auto values = static_cast<double>(shape[0]);
-    for (int axis = 1; axis < shape.size(); ++axis) {
-      if (shape[axis] + 2 * padding < window)
+    auto values = static_cast<double>(shape_[0]);
+    for (int axis = 1; axis < shape_.size(); ++axis) {
+      if (shape_[axis] + 2 * padding < window)
         throw ValueError("its window is larger than its input, of size " +
-                         std::to_string(shape[axis]));
-      shape[axis] = (shape[axis] + 2 * padding - window) / stride + 1;
-      values *= static_cast<double>(shape[axis]);
+                         std::to_string(shape_[axis]));
+      shape_[axis] = (shape_[axis] + 2 * padding - window) / stride + 1;
+      values *= static_cast<double>(shape_[axis]);
     }
-    if (values > max_values) throw ValueError("it gives more than 2^26 values for each example");
+    if (values > static_cast<double>(limits_.values))
+      throw ValueError("it gives more than " + std::to_string(limits_.values) +
+                       " values for each example");
   }
 
   void count_weights(double more) {
-    if ((weights_ += more) > max_weights) throw ValueError("it takes the model past 2^27 weights");
+    weights_ += more;
+    if (weights_ > static_cast<double>(limits_.weights))
+      throw ValueError("it takes the model past " + std::to_string(limits_.weights) + " weights");
   }
 
+  Shape shape_;
+  LayerListLimits limits_;
+  nn::Sequential* model_;
   double weights_ = 0;
 };
 
@@ -124,7 +130,7 @@ constexpr Word words[] = {
     {"flatten", "", [](Stack& s) { s.flatten(); }},
     {"bn", "", [](Stack& s) { s.batch_norm(); }},
     {"dropout", "[:P]",
-     [](Stack& s) { s.model.append(nn::Dropout(s.numbers.empty() ? 0.5 : s.numbers[0])); }},
+     [](Stack& s) { s.add<nn::Dropout>(s.numbers.empty() ? 0.5 : s.numbers[0]); }},
     {"relu", "", [](Stack& s) { s.add<nn::ReLU>(); }},
     {"relu6", "", [](Stack& s) { s.add<nn::ReLU6>(); }},
     {"hardtanh", "", [](Stack& s) { s.add<nn::Hardtanh>(); }},
@@ -134,11 +140,11 @@ constexpr Word words[] = {
     {"sigmoid", "", [](Stack& s) { s.add<nn::Sigmoid>(); }},
 };
 
-/// The parts between any of `separators`, but for empty ones.
-std::vector<std::string_view> parts_of(std::string_view text, std::string_view separators) {
+/// It stops at one more than `max_layers`.
+std::vector<std::string_view> split_layers(std::string_view text) {
   std::vector<std::string_view> parts;
   while (!text.empty() && parts.size() <= max_layers) {
-    const size_t length = std::min(text.find_first_of(separators), text.size());
+    const size_t length = std::min(text.find_first_of(", \t\r\n"), text.size());
     if (length > 0) parts.push_back(text.substr(0, length));
     text.remove_prefix(std::min(length + 1, text.size()));
   }
@@ -152,7 +158,9 @@ void add_layer(Stack& stack, std::string_view layer) {
   if (word == std::end(words)) throw ValueError("expected one of " + layer_list_words());
   const auto most = std::count(word->arguments.begin(), word->arguments.end(), ':');
   stack.numbers.clear();
-  for (const std::string_view part : parts_of(layer.substr(name.size()), ":")) {
+  for (std::string_view rest = layer.substr(name.size()); !rest.empty();) {
+    const std::string_view part = rest.substr(1, rest.find(':', 1) - 1);
+    rest.remove_prefix(1 + part.size());
     const std::optional<double> number = parse_number(part, '.');
     if (!number || std::ssize(stack.numbers) == most)
       throw ValueError("expected " + std::string(name).append(word->arguments));
@@ -161,16 +169,7 @@ void add_layer(Stack& stack, std::string_view layer) {
   word->add(stack);
 }
 
-}  // namespace
-
-nn::Sequential from_layer_list(std::string_view list, const Problem& problem) {
-  const std::string lowered = lower_case(list);
-  const std::string last = "linear:" + std::to_string(problem.outputs);
-  std::vector<std::string_view> layers = parts_of(lowered, ", \t\n");
-  if (layers.size() > max_layers) throw ValueError("a layer list may have at most 1000 layers");
-  if (layers.empty() || layers.back() != last) layers.emplace_back(last);
-
-  Stack stack(problem.input);
+void add_layers(Stack stack, const std::vector<std::string_view>& layers) {
   for (size_t i = 0; i < layers.size(); ++i) {
     stack.norm_follows = i + 1 < layers.size() && layers[i + 1] == "bn";
     try {
@@ -180,7 +179,22 @@ nn::Sequential from_layer_list(std::string_view list, const Problem& problem) {
       throw;
     }
   }
-  return std::move(stack.model);
+}
+
+}  // namespace
+
+nn::Sequential from_layer_list(std::string_view list, const Problem& problem,
+                               LayerListLimits limits) {
+  const std::string lowered = lower_case(list);
+  const std::string last = "linear:" + std::to_string(problem.outputs);
+  std::vector<std::string_view> layers = split_layers(lowered);
+  if (layers.size() > max_layers) throw ValueError("a layer list may have at most 1000 layers");
+  if (layers.empty() || layers.back() != last) layers.emplace_back(last);
+
+  add_layers(Stack(problem.input, limits, nullptr), layers);  // Checks every size first.
+  nn::Sequential model;
+  add_layers(Stack(problem.input, limits, &model), layers);
+  return model;
 }
 
 std::string layer_list_words() {

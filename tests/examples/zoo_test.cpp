@@ -78,7 +78,7 @@ TEST_CASE("a layer list gives the model that it spells out") {
   CHECK(signal(randn({3, 40})).shape() == Shape{3, 2});
 }
 
-TEST_CASE("a bad layer list is refused at its layer, before it takes much memory") {
+TEST_CASE("a bad layer list is refused at its layer, before anything is allocated") {
   const std::pair<const char*, const char*> cases[] = {
       {"relu,dense:8", "layer 2 of the list, 'dense:8': expected one of linear:WIDTH"},
       {"linear", "whole number"},
@@ -87,8 +87,13 @@ TEST_CASE("a bad layer list is refused at its layer, before it takes much memory
       {"relu:1", "expected relu"},
       {"dropout:2", "Dropout"},
       {"pool:4,pool:4", "layer 2"},
-      {"conv:8:1000000", "2^27 weights"},
-      {"conv:1048576", "2^26 values"}};
+      {"conv:8:1000000", "134217728 weights"},
+      {"conv:1048576", "67108864 values"},
+      {"conv:8::2", "expected conv:CHANNELS"},
+      {"linear:4096,linear:4096,linear:1000000", "layer 3"}};
+  empty_cache();
+  const int64_t allocations = memory_stats().system_allocations;
   for (const auto& [list, reason] : cases)
     CHECK_THROWS_WITH(zoo::from_layer_list(list, {{1, 12, 12}, 2}), mentions(reason));
+  CHECK(memory_stats().system_allocations == allocations);
 }
