@@ -13,20 +13,22 @@ namespace stepgrad {
 namespace {
 
 constexpr int64_t max_deflate_ratio = 1032;
+// Images shrink about 5 times. Sorted labels shrink far more, but they are small.
+constexpr int64_t max_plausible_ratio = 32, always_unpacked_bytes = int64_t{64} << 20;
 
 /// Reads a gzip file as its contents, and any other as it is. It calls inflate itself, because
 /// gzread can take a file that has lost its checksum for a whole one.
-class Stream {
+class GzipOrPlain {
  public:
-  explicit Stream(const InputFile& file) : file_(file) {
+  explicit GzipOrPlain(const InputFile& file) : file_(file) {
     std::array<uint8_t, 2> magic{};
     file.read(0, magic.data(), std::min<int64_t>(2, file.size()));
     is_gzip_ = magic[0] == 0x1f && magic[1] == 0x8b;
     STEPGRAD_CHECK(inflateInit2(&zlib_, 16 + MAX_WBITS) == Z_OK, Error, "zlib is out of memory");
   }
-  Stream(const Stream&) = delete;
-  Stream& operator=(const Stream&) = delete;
-  ~Stream() { inflateEnd(&zlib_); }
+  GzipOrPlain(const GzipOrPlain&) = delete;
+  GzipOrPlain& operator=(const GzipOrPlain&) = delete;
+  ~GzipOrPlain() { inflateEnd(&zlib_); }
 
   bool is_gzip() const { return is_gzip_; }
 
@@ -83,7 +85,9 @@ DType dtype_of_code(uint8_t code) {
   }
 }
 
-Tensor read_tensor(Stream& stream, int64_t file_bytes, IdxOptions options) {
+Tensor read_idx_tensor(const InputFile& file) {
+  GzipOrPlain stream(file);
+  const int64_t file_bytes = file.size();
   std::array<uint8_t, 4> magic{};
   STEPGRAD_CHECK(stream.read(magic.data(), 4) && magic[0] == 0 && magic[1] == 0, FileError,
                  "it does not begin with an IDX header; expected an IDX file, plain or gzipped");
@@ -102,9 +106,9 @@ Tensor read_tensor(Stream& stream, int64_t file_bytes, IdxOptions options) {
   if (stream.is_gzip()) {
     STEPGRAD_CHECK(bytes / max_deflate_ratio <= file_bytes, FileError,
                    "{}, more than {} bytes of gzip can hold", claim, file_bytes);
-    STEPGRAD_CHECK(bytes <= options.max_unpacked_bytes, FileError,
-                   "{}; if that is right, raise max_unpacked_bytes from {}", claim,
-                   options.max_unpacked_bytes);
+    STEPGRAD_CHECK(bytes <= always_unpacked_bytes || bytes / max_plausible_ratio <= file_bytes,
+                   FileError, "{}, over {} times its size; if that is right, gunzip it first",
+                   claim, max_plausible_ratio);
   } else {
     const int64_t present = file_bytes - 4 * (rank + 1);
     STEPGRAD_CHECK(bytes == present, FileError, "{}, but it holds {}", claim, present);
@@ -121,14 +125,8 @@ Tensor read_tensor(Stream& stream, int64_t file_bytes, IdxOptions options) {
 
 }  // namespace
 
-Tensor read_idx(const std::string& path, IdxOptions options) {
-  const InputFile file(path);
-  Stream stream(file);
-  try {
-    return read_tensor(stream, file.size(), options);
-  } catch (const FileError& error) {
-    throw FileError(fmt::format("cannot read '{}': {}", path, error.what()));
-  }
+Tensor read_idx(const std::string& path) {
+  return naming_file(path, [&] { return read_idx_tensor(InputFile(path)); });
 }
 
 }  // namespace stepgrad

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <new>
+#include <stepgrad/core/support/error.hpp>
 #include <string>
 
 namespace stepgrad {
@@ -22,5 +24,16 @@ class InputFile {
   int descriptor_;
   int64_t size_ = 0;
 };
+
+/// Calls `read`, and puts the file's name before any error.
+template <class Read>
+auto naming_file(const std::string& name, Read read) try {
+  return read();
+} catch (Error& error) {
+  error.locate("cannot read '" + name + "'");
+  throw;
+} catch (const std::bad_alloc&) {
+  throw FileError("cannot read '" + name + "': it does not fit in memory");
+}
 
 }  // namespace stepgrad

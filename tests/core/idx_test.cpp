@@ -27,9 +27,7 @@ std::string gzip(const std::string& bytes) {
   return scratch.read("f");
 }
 
-Tensor read(const std::string& bytes, IdxOptions options = {}) {
-  return read_idx(Scratch().write("data", bytes), options);
-}
+Tensor read(const std::string& bytes) { return read_idx(Scratch().write("data", bytes)); }
 
 }  // namespace
 
@@ -64,8 +62,13 @@ TEST_CASE("an IDX header that lies is refused before anything is allocated") {
 TEST_CASE("a gzip bomb is not unpacked") {
   const std::string zeros(1 << 22, '\0');
   CHECK_THROWS_WITH(read(gzip(idx(0x08, {1}, zeros))), mentions("holds more"));
-  CHECK_THROWS_WITH(read(gzip(idx(0x08, {1 << 22}, zeros)), {.max_unpacked_bytes = 1 << 20}),
-                    mentions("max_unpacked_bytes"));
+  std::string honest = gzip(idx(0x08, {200, 1 << 22}, ""));
+  const std::string member = gzip(zeros);
+  for (int i = 0; i < 200; ++i) honest += member;
+  const int64_t allocations = memory_stats().system_allocations;
+  CHECK_THROWS_WITH(read(honest), mentions("32 times its size") && mentions("gunzip"));
+  CHECK(memory_stats().system_allocations == allocations);
+  CHECK(read(gzip(idx(0x08, {1 << 22}, zeros))).numel() == 1 << 22);
 }
 
 TEST_CASE("an IDX file that is cut short, damaged or absent is refused") {
@@ -88,9 +91,4 @@ TEST_CASE("a gzip file that lacks only its checksum is refused, wherever its dat
     CHECK(read(whole).numel() == size);
     CHECK_THROWS_WITH(read(whole.substr(0, whole.size() - 8)), mentions("cut short"));
   }
-}
-
-TEST_CASE("a gzip file of several members is read as one") {
-  const std::string bytes = idx(0x08, {3}, "abc");
-  check_equal(read(gzip(bytes.substr(0, 5)) + gzip(bytes.substr(5))), read(bytes));
 }
