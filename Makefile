@@ -14,7 +14,7 @@ CPP_FILES = $(shell find core nn quant examples bench python tests -name '*.cpp'
 
 INSTALL := tools/install_packages.sh
 BUILD_PACKAGES := g++ cmake ninja-build python3 libxtensor-dev libxsimd-dev libfmt-dev \
-  nlohmann-json3-dev zlib1g-dev libprotozero-dev libcli11-dev catch2
+  nlohmann-json3-dev zlib1g-dev libutf8proc-dev libprotozero-dev libcli11-dev catch2
 DATA_PACKAGES := dataset-fashion-mnist
 AUDIO_PACKAGES := libsndfile1-dev
 LINT_PACKAGES := clang-format clang-tidy
@@ -150,10 +150,10 @@ clang:
 .venv/newest/installed:
 	micromamba create -q -y -c conda-forge -p $(abspath $(@D))/xsimd xsimd
 	micromamba create -q -y -c conda-forge -p $(abspath $(@D))/others \
-	  'xtensor>=0.27' 'catch2>=3' fmt nlohmann_json cli11 zlib
+	  'xtensor>=0.27' 'catch2>=3' fmt nlohmann_json cli11 zlib libutf8proc
 	touch $@
 
-.venv/aarch64/installed:
+.venv/aarch64/installed: tools/fetch_aarch64.sh
 	@$(INSTALL) g++-aarch64-linux-gnu qemu-user
 	tools/fetch_aarch64.sh $(@D)
 	touch $@

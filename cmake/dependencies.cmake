@@ -24,6 +24,13 @@ set(FMT_INSTALL ${STEPGRAD_INSTALL})  # The installed library links to it.
 stepgrad_require(fmt fmtlib/fmt 12.2.0)
 stepgrad_require(nlohmann_json nlohmann/json v3.12.0)
 
+list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
+set(UTF8PROC_INSTALL ${STEPGRAD_INSTALL})
+stepgrad_require(utf8proc JuliaStrings/utf8proc v2.11.3)
+if(NOT TARGET utf8proc::utf8proc)
+  add_library(utf8proc::utf8proc ALIAS utf8proc)
+endif()
+
 # xtensor needs the xtl of its own time, so both are installed or both are downloaded.
 find_package(xtensor QUIET)
 if(NOT xtensor_FOUND)

@@ -17,6 +17,7 @@ configure_package_config_file(cmake/stepgrad-config.cmake.in package/stepgrad-co
                               INSTALL_DESTINATION ${package_dir})
 write_basic_package_version_file(package/stepgrad-config-version.cmake
                                  COMPATIBILITY SameMinorVersion)
+install(FILES cmake/Findutf8proc.cmake DESTINATION ${package_dir})
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_dir})
 
 # `cpack` packs the same files as an archive and as a Debian package.
@@ -26,7 +27,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_PACKAGE_VENDOR "The stepgrad project")
   set(CPACK_DEBIAN_PACKAGE_MAINTAINER ${CPACK_PACKAGE_VENDOR})
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
-  set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++, libfmt-dev, zlib1g-dev")
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++, libfmt-dev, libutf8proc-dev, zlib1g-dev")
   set(CPACK_SOURCE_GENERATOR "")  # The repository is the source package.
   include(CPack)
 endif()

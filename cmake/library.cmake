@@ -33,7 +33,7 @@ set_target_properties(stepgrad PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_options(stepgrad PRIVATE -fno-semantic-interposition $<$<CONFIG:>:-O2>)
 target_include_directories(stepgrad PUBLIC $<BUILD_INTERFACE:${stepgrad_include_dir}>)
 target_include_directories(stepgrad SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
-target_link_libraries(stepgrad PRIVATE fmt::fmt ZLIB::ZLIB
+target_link_libraries(stepgrad PRIVATE fmt::fmt ZLIB::ZLIB utf8proc::utf8proc
                       $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_INTERFACE:xtensor>)
 if(OpenMP_CXX_FOUND)
   target_link_libraries(stepgrad PRIVATE OpenMP::OpenMP_CXX)

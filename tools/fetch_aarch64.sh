@@ -8,7 +8,8 @@ cd "$1"
 set -- -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o "Dir::State::Lists=$PWD/lists" \
   -o Dir::State::Status=/dev/null -o Dir::Cache=/dev/null -o APT::Sandbox::User="$(id -un)"
 apt-get "$@" update
-apt-get "$@" download libxtensor-dev libxsimd-dev libfmt-dev '?name(^libfmt[0-9]+$)' zlib1g zlib1g-dev
+apt-get "$@" download libxtensor-dev libxsimd-dev libfmt-dev '?name(^libfmt[0-9]+$)' zlib1g zlib1g-dev \
+  libutf8proc-dev '?name(^libutf8proc[0-9]+$)'
 for package in *.deb; do dpkg-deb --extract "$package" root; done
 # The link to the shared zlib is absolute; the static one serves as well.
 rm -r lists ./*.deb root/usr/lib/aarch64-linux-gnu/libz.so

@@ -43,8 +43,12 @@ std::optional<double> parse_number(std::string_view cell, char decimal) {
     end = std::copy_n(cell.begin(), count, end);
     cell.remove_prefix(count);
   };
-  if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
-  if (cell.starts_with('-')) keep(1);
+  for (const std::string_view sign : {"+", "-", "\u2212"}) {
+    if (!cell.starts_with(sign)) continue;
+    cell.remove_prefix(sign.size());
+    if (sign != "+") *end++ = '-';
+    break;
+  }
 
   const size_t first_group = leading_digits(cell);
   const bool may_group = first_group >= 1 && first_group <= 3 && cell[0] != '0';

@@ -1,4 +1,8 @@
+#include <utf8proc.h>
+
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <stepgrad/core/io/npy.hpp>
 #include <stepgrad/core/io/npy_header.hpp>
 #include <stepgrad/core/io/raw_array.hpp>
@@ -51,11 +55,23 @@ bool holds_strings(const NpyHeader& header) { return header.kind == 'S' || heade
 template <class Read>
 auto with_npy(const std::string& path, Read read) {
   const InputFile file(path);
-  try {
-    return read(file, read_npy_header(file));
-  } catch (const FileError& error) {
-    throw FileError(fmt::format("cannot read '{}': {}", path, error.what()));
+  return naming_file(path, [&] { return read(file, read_npy_header(file)); });
+}
+
+/// NumPy pads each string with zeros to the length of the longest.
+std::string npy_string(std::string_view stored, bool utf32) {
+  std::string text;
+  if (!utf32) text = stored;
+  for (size_t at = 0; utf32 && at < stored.size(); at += 4) {
+    int32_t letter = 0;
+    std::memcpy(&letter, &stored[at], 4);
+    STEPGRAD_CHECK(utf8proc_codepoint_valid(letter), FileError,
+                   "a string holds {}, which is no Unicode character", letter);
+    std::array<uint8_t, 4> utf8{};
+    text.append(utf8.begin(), utf8.begin() + utf8proc_encode_char(letter, utf8.data()));
   }
+  text.erase(text.find_last_not_of('\0') + 1);
+  return utf32 ? text : decode_text(text, "UTF-8");
 }
 
 }  // namespace
@@ -85,13 +101,11 @@ std::vector<std::string> read_npy_text(const std::string& path) {
                    FileError, "expected a vector of strings");
     std::string bytes(count * size, '\0');
     file.read(header.data_offset, bytes.data(), count * size);
-    const bool wide = header.kind == 'U';
-    const char* encoding = !wide ? "UTF-8" : header.big_endian ? "UTF-32BE" : "UTF-32LE";
+    const bool utf32 = header.kind == 'U';
+    if (utf32 && header.big_endian) swap_bytes(bytes.data(), count * size / 4, 4);
     std::vector<std::string> strings(count);
-    for (int64_t i = 0; i < count; ++i) {
-      strings[i] = decode_text(bytes.substr(i * size, size), encoding);
-      strings[i].erase(strings[i].find_last_not_of('\0') + 1);  // Zeros pad the shorter ones.
-    }
+    for (int64_t i = 0; i < count; ++i)
+      strings[i] = npy_string(std::string_view(bytes).substr(i * size, size), utf32);
     return strings;
   });
 }

@@ -1,7 +1,6 @@
 #include <algorithm>
-#include <map>
-#include <stepgrad/core/io/cell_numbers.hpp>
 #include <stepgrad/core/io/records.hpp>
+#include <stepgrad/core/support/check.hpp>
 
 namespace stepgrad {
 namespace {
@@ -18,29 +17,6 @@ size_t closing_quote(std::string_view text, size_t opening) {
   return at;
 }
 
-struct Usual {
-  int64_t cells = 0, records = 0;
-};
-
-/// The value of `measure` that accounts for the most cells among the first records.
-template <class Measure>
-Usual usual_length(std::string_view text, size_t offset, char separator, Measure measure) {
-  constexpr int sampled_records = 100;
-  std::map<int64_t, int64_t> records_by_cells;
-  Record record;
-  for (int seen = 0; seen < sampled_records && offset < text.size(); offset = record.end) {
-    record.read(text, offset, separator);
-    if (record.problem == nullptr && record.filled() == 0) continue;
-    if (record.problem == nullptr) ++records_by_cells[measure(record)];
-    ++seen;
-  }
-  Usual usual;
-  for (const auto& [cells, records] : records_by_cells) {
-    if (cells * records >= usual.cells * usual.records) usual = {cells, records};
-  }
-  return usual;
-}
-
 }  // namespace
 
 std::string Cell::text() const {
@@ -50,8 +26,8 @@ std::string Cell::text() const {
 }
 
 int64_t count_of(std::string_view text, char letter) {
-  constexpr size_t block =
-      240;  // Its count fits a byte, so the loop takes whole vectors at a time.
+  // A block's count fits a byte, so the loop takes whole vectors at a time.
+  constexpr size_t block = 240;
   int64_t total = 0;
   for (size_t start = 0; start < text.size(); start += block) {
     uint8_t count = 0;
@@ -106,7 +82,9 @@ void Record::read(std::string_view text, size_t offset, char separator) {
   CellCursor cursor{text, separator, text.data() + offset};
   do {
     cells.push_back(cursor.next());
-    if (std::ssize(cells) > max_table_columns) cursor.problem = "has more than 1048576 cells";
+    STEPGRAD_CHECK(std::ssize(cells) <= max_table_columns, FileError,
+                   "line {} has more than {} cells; save so wide an array as npy",
+                   line_number(text, offset), max_table_columns);
   } while (cursor.problem == nullptr && cursor.at[-1] != '\n');
   problem = cursor.problem;
   end = problem != nullptr ? text.find('\n', start) + 1 : cursor.at - text.data();
@@ -114,48 +92,6 @@ void Record::read(std::string_view text, size_t offset, char separator) {
 
 int64_t Record::filled() const {
   return std::count_if(cells.begin(), cells.end(), [](const Cell& c) { return !c.raw.empty(); });
-}
-
-bool Record::looks_like_data() const {
-  const int64_t numbers =
-      std::count_if(cells.begin(), cells.end(), [](const Cell& c) { return is_number(c.raw); });
-  return 2 * numbers > filled() ||
-         (numbers > 0 && 2 * numbers == filled() && is_number(cells[0].raw));
-}
-
-char find_separator(std::string_view text, size_t offset) {
-  char best = ',';
-  int64_t most_records = 0;
-  // The comma is last, and loses ties, because it may be the decimal mark.
-  for (const char separator : {'\t', ';', '|', ','}) {
-    const Usual usual =
-        usual_length(text, offset, separator, [](const Record& r) { return std::ssize(r.cells); });
-    if (usual.cells < 2 || usual.records <= most_records) continue;
-    best = separator;
-    most_records = usual.records;
-  }
-  return best;
-}
-
-Record find_first_record(std::string_view text, size_t offset, char separator) {
-  constexpr int max_title_records = 100;
-  const int64_t usual =
-      usual_length(text, offset, separator, [](const Record& r) { return r.filled(); }).cells;
-  Record record, before;
-  for (int titles = 0; offset < text.size(); offset = record.end) {
-    record.read(text, offset, separator);
-    const int64_t filled = record.filled();
-    if (record.problem == nullptr) {
-      if (filled == 0) continue;
-      const bool data = record.looks_like_data();
-      // Column names may have gaps, as above the row numbers that pandas writes.
-      if (filled >= usual) return data && 2 * before.filled() > usual ? before : record;
-      if (data && filled > 1) return record;
-    }
-    if (++titles == max_title_records) return record;
-    before = record;
-  }
-  return before;
 }
 
 }  // namespace stepgrad

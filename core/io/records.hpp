@@ -5,11 +5,10 @@
 #include <string_view>
 #include <vector>
 
-// Splits delimited text, as RFC 4180 describes it, and finds the table in it. Every line of the
-// text ends in '\n'.
+// Splits delimited text, as RFC 4180 describes it. Every line of the text ends in '\n'.
 namespace stepgrad {
 
-inline constexpr int64_t max_table_columns = 1 << 20;
+inline constexpr int64_t max_table_columns = 1 << 18;
 
 struct Cell {
   std::string_view raw;  ///< Without the quotes or spaces around it.
@@ -33,6 +32,10 @@ struct CellCursor {
 
 /// How often `letter` comes in `text`.
 int64_t count_of(std::string_view text, char letter);
+/// Counted from 1.
+inline int64_t line_number(std::string_view text, size_t offset) {
+  return count_of(text.substr(0, offset), '\n') + 1;
+}
 
 /// A line, or several if a quoted cell holds line ends.
 struct Record {
@@ -40,18 +43,11 @@ struct Record {
   size_t start = 0, end = 0;      ///< Offsets in the text. The next record starts at `end`.
   const char* problem = nullptr;  ///< Why it is malformed, if it is.
 
-  /// Reads the record at `offset` into this one, whose memory it reuses.
+  /// Reads the record at `offset` into this one, whose memory it reuses. It throws only if the
+  /// record has more than `max_table_columns` cells.
   void read(std::string_view text, size_t offset, char separator);
   /// The cells that are not empty.
   int64_t filled() const;
-  /// Whether it has too many numbers to be column names.
-  bool looks_like_data() const;
 };
-
-/// The tab, semicolon, bar or comma that gives the most lines from `offset` on the same length.
-char find_separator(std::string_view text, size_t offset);
-
-/// The table's first record, past any titles and notes. It has no cells if the text is blank.
-Record find_first_record(std::string_view text, size_t offset, char separator);
 
 }  // namespace stepgrad

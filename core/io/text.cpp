@@ -1,7 +1,9 @@
 #include <iconv.h>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <memory>
 #include <stepgrad/core/io/cell_numbers.hpp>
 #include <stepgrad/core/io/text.hpp>
@@ -16,6 +18,51 @@ bool is_ascii(std::string_view bytes) {
   return (all & 0x80) == 0;
 }
 
+const uint8_t* utf8_of(std::string_view text) {
+  return reinterpret_cast<const uint8_t*>(text.data());
+}
+
+int32_t as_plain_space(int32_t letter, void* /*unused*/) {
+  return utf8proc_category(letter) == UTF8PROC_CATEGORY_ZS ? ' ' : letter;
+}
+
+std::string normalized(std::string_view text, int more_options) {
+  if (text.size() > 1024) return std::string(text);  // Sorting a run of accents is quadratic.
+  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_IGNORE |
+                                                      UTF8PROC_STRIPCC | more_options);
+  uint8_t* mapped = nullptr;
+  const auto size = utf8proc_map_custom(utf8_of(text), std::ssize(text), &mapped, options,
+                                        as_plain_space, nullptr);
+  const std::unique_ptr<uint8_t, void (*)(void*)> owner(mapped, std::free);
+  std::string key;
+  for (int64_t i = 0; i < size; ++i) {
+    if (mapped[i] == ' ') continue;
+    if (!key.empty() && mapped[i - 1] == ' ') key += ' ';
+    key += static_cast<char>(mapped[i]);
+  }
+  return key.empty() ? std::string(text) : key;
+}
+
+std::string escaped(std::string_view text, bool invisible_too) {
+  std::string result;
+  while (!text.empty()) {
+    int32_t letter = 0;
+    const auto length = utf8proc_iterate(utf8_of(text), std::ssize(text), &letter);
+    const auto kind = length > 0 ? utf8proc_category(letter) : UTF8PROC_CATEGORY_CC;
+    const bool invisible =
+        letter != ' ' && kind >= UTF8PROC_CATEGORY_ZS && kind <= UTF8PROC_CATEGORY_CF;
+    if (kind == UTF8PROC_CATEGORY_CC) {
+      result += fmt::format("\\x{:02x}", length > 0 ? letter : *utf8_of(text));
+    } else if (invisible && invisible_too) {
+      result += fmt::format("\\u{:04x}", letter);
+    } else {
+      result += text.substr(0, length);
+    }
+    text.remove_prefix(std::max<int64_t>(length, 1));
+  }
+  return result;
+}
+
 }  // namespace
 
 std::string decode_text(std::string bytes, const std::string& encoding) {
@@ -26,7 +73,7 @@ std::string decode_text(std::string bytes, const std::string& encoding) {
                  in_quotes(encoding));
   const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
 
-  std::string text, piece(1 << 16, '\0');
+  std::string text, piece(std::min<size_t>(bytes.size() + 16, 1 << 16), '\0');
   text.reserve(bytes.size() + 1);
   char* from = bytes.data();
   for (size_t left = bytes.size(); left > 0;) {
@@ -42,32 +89,15 @@ std::string decode_text(std::string bytes, const std::string& encoding) {
   return text;
 }
 
-std::string printable(std::string_view text) {
-  std::string result;
-  for (size_t i = 0; i < text.size(); ++i) {
-    auto code = static_cast<uint8_t>(text[i]);
-    const bool wide_control =  // U+0080 to U+009F.
-        code == 0xc2 && i + 1 < text.size() && static_cast<uint8_t>(text[i + 1]) < 0xa0;
-    if (wide_control) code = static_cast<uint8_t>(text[++i]);
-    if (wide_control || code < 0x20 || code == 0x7f) {
-      result += fmt::format("\\x{:02x}", code);
-    } else {
-      result += text[i];
-    }
-  }
-  return result;
-}
+std::string spelling_key(std::string_view text) { return normalized(text, 0); }
+std::string caseless_key(std::string_view text) { return normalized(text, UTF8PROC_CASEFOLD); }
+
+std::string printable(std::string_view text) { return escaped(text, false); }
 
 std::string in_quotes(std::string_view text) {
   size_t kept = std::min<size_t>(text.size(), 60);
   while (kept > 0 && kept < text.size() && (text[kept] & 0xc0) == 0x80) --kept;  // Whole letters.
-  std::string shown = printable(text.substr(0, kept));
-  // An accent stored apart from its letter would make two labels that differ look the same.
-  for (size_t at = 0; at + 1 < shown.size(); ++at) {
-    if (shown[at] == '\xcc')
-      shown.replace(at, 2, fmt::format("\\u{:04x}", 0x300 + (shown[at + 1] & 0x3f)));
-  }
-  return "'" + shown + (kept < text.size() ? "...'" : "'");
+  return "'" + escaped(text.substr(0, kept), true) + (kept < text.size() ? "...'" : "'");
 }
 
 std::string in_quotes(const std::vector<std::string>& texts) {

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <stepgrad/core/io/text.hpp>
 #include <stepgrad/core/ops/creation.hpp>
 #include <stepgrad/core/ops/indexing.hpp>
 #include <stepgrad/core/ops/random.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/nn/data/dataset.hpp>
+#include <stepgrad/nn/data/notes.hpp>
 
 namespace stepgrad::nn {
 namespace {
@@ -66,53 +66,6 @@ Split hold_out(const Examples& examples, const Tensor& classes, const DatasetOpt
   return {tensor(train), tensor(test)};
 }
 
-/// A class with one example is usually a slip, as is "Setosa" beside "setosa".
-std::vector<std::string> note_odd_labels(const Examples& examples, const Tensor& classes,
-                                         const Schema& schema) {
-  constexpr size_t most_notes = 3;
-  const auto* label = classes.data<int64_t>();
-  std::vector<int64_t> counts(schema.classes.size());
-  for (int64_t i = 0; i < examples.size(); ++i) ++counts[label[i]];
-  std::vector<std::string> notes;
-  for (int64_t i = 0; i < examples.size() && notes.size() < most_notes; ++i) {
-    if (counts[label[i]] > 1) continue;
-    notes.push_back(fmt::format("{}: no other example has the label {}", examples.place(i),
-                                in_quotes(schema.classes[label[i]])));
-  }
-  std::map<std::string, std::string> by_letters;
-  for (const std::string& name : schema.classes) {
-    const auto [other, fresh] = by_letters.emplace(lower_case(name), name);
-    if (fresh || name.size() == 1 || notes.size() == most_notes) continue;
-    notes.push_back(fmt::format("'{}': the labels {} and {} count as two classes", examples.name,
-                                in_quotes(other->second), in_quotes(name)));
-  }
-  for (const char* gap : {"na", "n/a", "#n/a", "nan", "null", "?"}) {
-    const auto found = by_letters.find(gap);
-    if (found == by_letters.end()) continue;
-    if (std::count(examples.names.begin(), examples.names.end(), found->second) < 2) continue;
-    notes.push_back(fmt::format("'{}': the label {} counts as a class, and not as missing",
-                                examples.name, in_quotes(found->second)));
-  }
-  return notes;
-}
-
-/// Files are often sorted by label, and then such a column scores well on held-out rows only.
-void note_row_numbers(const Examples& examples, std::vector<std::string>& notes) {
-  constexpr int64_t least_rows = 10;
-  const int64_t width = std::ssize(examples.columns), rows = examples.size();
-  if (width < 2 || rows < least_rows) return;
-  const auto* x = examples.x.data<float>();
-  for (int64_t column = 0; column < width; ++column) {
-    int64_t row = 1;
-    while (row < rows && x[row * width + column] == x[(row - 1) * width + column] + 1) ++row;
-    if (row < rows) continue;
-    notes.push_back(fmt::format(
-        "'{}': the column {} counts the rows, which may give the labels away; the option ignore "
-        "leaves it out",
-        examples.name, in_quotes(examples.columns[column])));
-  }
-}
-
 Batch rows_of(const Batch& all, const Tensor& rows) {
   return {index_select(all.x, 0, rows), index_select(all.y, 0, rows)};
 }
@@ -147,8 +100,10 @@ Dataset load_dataset(const std::string& path, const DatasetOptions& options) {
   Schema& schema = data.schema;
   const bool one_class_each = !schema.is_regression() && !schema.label_per_token;
   const Tensor classes = one_class_each ? schema.targets(examples) : Tensor();
-  if (one_class_each) data.notes = note_odd_labels(examples, classes, schema);
-  if (!options.schema) note_row_numbers(examples, data.notes);
+  if (one_class_each) data.notes = notes_on_labels(examples, classes, schema);
+  if (!options.schema) {
+    for (const std::string& note : notes_on_inputs(examples)) data.notes.push_back(note);
+  }
   const Split split = test ? Split{arange(examples.size())} : hold_out(examples, classes, options);
   if (!options.schema) measure_scaling(schema, examples, split.train);
 

@@ -6,6 +6,7 @@
 #include <stepgrad/core/io/text.hpp>
 #include <stepgrad/core/ops/comparison.hpp>
 #include <stepgrad/core/ops/reduction.hpp>
+#include <stepgrad/core/ops/unary.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/nn/data/examples.hpp>
 
@@ -136,5 +137,14 @@ Examples read_examples(const Source& source, const Selection& selection, TableOp
       table.name(), table.lines()[0]);
   return read_examples(table, selection);
 }
+
+Tensor without_one_hot(const Tensor& values) {
+  const bool one_hot = values.dim() == 2 && values.size(1) > 1 &&
+                       all(logical_or(values == 0, values == 1)).item<bool>() &&
+                       all(sum(values, 1) == 1).item<bool>();
+  return one_hot ? values.argmax(1).to(float64) : values;
+}
+
+bool is_whole(const Tensor& x) { return !is_floating_point(x.dtype()) || equal(x, round(x)); }
 
 }  // namespace stepgrad::nn

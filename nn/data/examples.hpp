@@ -33,4 +33,9 @@ struct Selection {
 Examples read_examples(const Table& table, const Selection& selection);
 Examples read_examples(const Source& source, const Selection& selection, TableOptions options);
 
+/// The classes that rows like [0, 1, 0] stand for. Any other labels come back as they are.
+Tensor without_one_hot(const Tensor& values);
+
+bool is_whole(const Tensor& x);
+
 }  // namespace stepgrad::nn

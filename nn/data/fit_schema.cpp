@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 #include <stepgrad/core/io/text.hpp>
 #include <stepgrad/core/ops/arithmetic.hpp>
@@ -18,8 +19,6 @@ namespace {
 constexpr size_t few_classes = 20;
 constexpr int64_t least_signal_size = 64;  // Fewer values are likelier to be unrelated features.
 constexpr int64_t max_image_channels = 4;
-
-bool is_whole(const Tensor& x) { return !is_floating_point(x.dtype()) || equal(x, round(x)); }
 
 Scaling choose_scaling(const Tensor& x) {
   if (x.numel() / x.size(0) < least_signal_size && (x.dim() == 2 || x.dtype() != uint8))
@@ -42,13 +41,30 @@ void choose_shape(Schema& schema, const Shape& wanted) {
   if (schema.channels_last) schema.shape = {file[2], file[0], file[1]};
 }
 
+/// Labels that read alike are one class, which is spelled as the first of them is.
+std::vector<std::string> named_classes(const Examples& examples, Task task) {
+  static const std::set<std::string> gaps{"na", "n/a", "#n/a", "nan", "null", "?"};
+  std::set<std::string_view> seen;
+  std::map<std::string, std::string> by_key;
+  for (int64_t i = 0; i < examples.size(); ++i) {
+    const std::string& name = examples.names[i];
+    if (!seen.insert(name).second) continue;
+    STEPGRAD_CHECK(task == Task::classification || !gaps.contains(caseless_key(name)), FileError,
+                   "{}: got {}, which looks like a missing label; remove the example, or if that "
+                   "is a class, set the option task to classification",
+                   examples.place(i), in_quotes(name));
+    by_key.emplace(spelling_key(name), name);
+  }
+  std::vector<std::string> classes;
+  classes.reserve(by_key.size());
+  for (const auto& [key, name] : by_key) classes.push_back(name);
+  return classes;
+}
+
 /// None for regression.
 std::vector<std::string> choose_classes(const Examples& examples, Task task) {
   if (task == Task::regression) return {};
-  if (!examples.values.defined()) {
-    const std::set<std::string> names(examples.names.begin(), examples.names.end());
-    return {names.begin(), names.end()};
-  }
+  if (!examples.values.defined()) return named_classes(examples, task);
   const Tensor values = without_one_hot(examples.values);
   const bool guess = task == Task::automatic;
   if (guess && (values.numel() != examples.size() || !is_whole(values))) return {};

@@ -1,10 +1,8 @@
+#include <algorithm>
 #include <map>
 #include <stepgrad/core/io/raw_array.hpp>
 #include <stepgrad/core/io/text.hpp>
 #include <stepgrad/core/ops/arithmetic.hpp>
-#include <stepgrad/core/ops/comparison.hpp>
-#include <stepgrad/core/ops/reduction.hpp>
-#include <stepgrad/core/ops/unary.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/tensor/per_channel.hpp>
 #include <stepgrad/nn/data/samples.hpp>
@@ -32,17 +30,19 @@ Tensor whole_numbers(const Tensor& x, DType dtype, int64_t least, int64_t most, 
                      const std::string& file) {
   if (x.dtype() == dtype && dtype != int64) return x;
   const double low = x.min().item(), high = x.max().item();
-  const bool whole = !is_floating_point(x.dtype()) || equal(x, round(x));
-  STEPGRAD_CHECK(whole && low >= static_cast<double>(least) && high <= static_cast<double>(most),
-                 FileError,
-                 "'{}' has values from {} to {}, expected {}: whole numbers from {} to {}", file,
-                 low, high, what, least, most);
+  STEPGRAD_CHECK(
+      is_whole(x) && low >= static_cast<double>(least) && high <= static_cast<double>(most),
+      FileError, "'{}' has values from {} to {}, expected {}: whole numbers from {} to {}", file,
+      low, high, what, least, most);
   return x.to(dtype);
 }
 
 Tensor class_indices(const Examples& examples, const Schema& schema) {
-  std::map<std::string_view, int64_t> by_name;
-  for (const std::string& name : schema.classes) by_name.emplace(name, by_name.size());
+  std::map<std::string, int64_t> by_name;  // Most labels are found without making their key.
+  for (int64_t i = 0; i < std::ssize(schema.classes); ++i) {
+    by_name.emplace(schema.classes[i], i);
+    by_name.emplace(spelling_key(schema.classes[i]), i);
+  }
   const Tensor values = examples.values.defined() && !schema.label_per_token
                             ? without_one_hot(examples.values)
                             : examples.values;
@@ -53,7 +53,8 @@ Tensor class_indices(const Examples& examples, const Schema& schema) {
                  "the option task to regression",
                  examples.name, count, to_string(shape));
   const auto index_of = [&](const std::string& name, int64_t position) {
-    const auto found = by_name.find(name);
+    auto found = by_name.find(name);
+    if (found == by_name.end()) found = by_name.find(spelling_key(name));
     STEPGRAD_CHECK(found != by_name.end(), FileError,
                    "{}: got the label {}, which training did not have; expected one of {}",
                    examples.place(position / (count / examples.size())), in_quotes(name),
@@ -77,20 +78,13 @@ std::string class_name(double value) { return fmt::format("{}", value + 0.0); } 
 
 void check_example_shape(const Shape& file_shape, const Shape& shape) {
   const auto elements = [](const Shape& sizes) {
-    const bool usable =
-        !sizes.empty() && sizes.size()<max_rank&& * std::min_element(sizes.begin(), sizes.end())> 0;
-    return usable ? claimed_bytes(sizes, 1) : 0;
+    const bool positive = std::all_of(sizes.begin(), sizes.end(), [](int64_t n) { return n > 0; });
+    const bool takes_batch_axis = !sizes.empty() && sizes.size() < max_rank;
+    return positive && takes_batch_axis ? claimed_bytes(sizes, 1) : 0;
   };
   STEPGRAD_CHECK(elements(shape) > 0 && elements(shape) == elements(file_shape), ValueError,
                  "examples of shape {} cannot take the shape {}", to_string(file_shape),
                  to_string(shape));
-}
-
-Tensor without_one_hot(const Tensor& values) {
-  const bool one_hot = values.dim() == 2 && values.size(1) > 1 &&
-                       all(logical_or(values == 0, values == 1)).item<bool>() &&
-                       all(sum(values, 1) == 1).item<bool>();
-  return one_hot ? values.argmax(1).to(float64) : values;
 }
 
 int64_t Schema::outputs() const {

@@ -54,7 +54,4 @@ void check_example_shape(const Shape& file_shape, const Shape& shape);
 /// The name of the class that a number stands for.
 std::string class_name(double value);
 
-/// The classes that rows like [0, 1, 0] stand for. Any other labels come back as they are.
-Tensor without_one_hot(const Tensor& values);
-
 }  // namespace stepgrad::nn

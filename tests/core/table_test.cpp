@@ -43,6 +43,7 @@ TEST_CASE("tables as spreadsheets save them give the clean file's result") {
       "sep=;\na;b;kind;\n1.5;1200;x;\n-2;0.25;café;\n",
       ",a,b,kind\n0,1.5,1200,x\n1,-2,0.25,café\n",
       "kind,note,b,a\nx,\"two\r\nlines, \"\"quoted\"\"\",1200,1.5\ncafé,,0.25,-2\n",
+      "a\u00a0,\u200bb,KIND\n1.5,1200,x\n\u22122,0.25,café\n",
       utf16};
   for (const std::string& file : files) {
     CAPTURE(file);
@@ -56,7 +57,7 @@ TEST_CASE("tables as spreadsheets save them give the clean file's result") {
 TEST_CASE("a bad cell is named by its line and column") {
   const std::string start = "Title\r\n\r\na,b\r\n1,2\r\n\r\n";
   for (const std::string cell :
-       {"n/a", "NaN", "inf", "#DIV/0!", "1e999", "1.2.3", "0x10", "12 kg", "+-1"}) {
+       {"n/a", "NaN", "inf", "#DIV/0!", "1e999", "1.2.3", "0x10", "12 kg", "+-1", "--1"}) {
     CHECK_THROWS_WITH(all_numbers(std::string(start).append("3,").append(cell)),
                       mentions("'t.csv', line 6, column 'b'") && mentions(cell));
   }
@@ -113,6 +114,20 @@ TEST_CASE("what is not a table is refused with the reason") {
     tall += "\n1";
   }
   CHECK_THROWS_WITH(Table("t.csv", wide + tall), mentions("line 2"));
+  for (const char separator : {',', ';'}) {
+    CHECK_THROWS_WITH(Table("t.csv", "Title\n1" + std::string(1'000'000, separator) + "2"),
+                      mentions("line 2 has more than 262144 cells"));
+  }
+}
+
+TEST_CASE("texts that read alike have one key") {
+  for (const char* text :
+       {"cafe\u0301 noir", " café\u00a0noir", "café \t noir\n", "caf\u00adé noir"})
+    CHECK(spelling_key(text) == "café noir");
+  CHECK(spelling_key("\u1112\u1161\u11ab") == "\ud55c");
+  for (const std::string other : {"Café", "x²", " ", "\t", "", "caf\xe9"})
+    CHECK(spelling_key(other) == other);
+  CHECK(Table("t.csv", "n,GRÖSSE\n1,2\n").find({"gro\u0308ße"})[0] == 1);
 }
 
 TEST_CASE("any text gives a table or a FileError") {
@@ -169,6 +184,6 @@ TEST_CASE("text stays text in a CSV cell and in a message") {
   for (const std::string label : {"a,b", "say \"hi\"", "two\nlines", "x;=1", "plain"})
     CHECK(Table("t.csv", "n,label\n1," + csv_cell(label)).text(1)[0] == label);
   CHECK(in_quotes("\x1b[31mred\n\u009b") == "'\\x1b[31mred\\x0a\\x9b'");
-  CHECK(in_quotes("cafe\u0301") == "'cafe\\u0301'");
+  CHECK(in_quotes("1\u00a0\u202ecaf\xe9") == "'1\\u00a0\\u202ecaf\\xe9'");
   CHECK(in_quotes(std::string(59, 'a') + "é") == "'" + std::string(59, 'a') + "...'");
 }

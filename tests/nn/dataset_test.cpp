@@ -89,8 +89,21 @@ TEST_CASE("labels are classes or values by what they hold") {
   CHECK_THAT(forced.notes[0], mentions("line 7") && mentions("'n/a'"));
   CHECK_THAT(load([](int i) { return i < 9 ? "Rose" : "rose"; }).notes.at(0),
              mentions("two classes"));
-  CHECK_THAT(load([](int i) { return i < 9 ? "NA" : "rose"; }).notes.at(0), mentions("missing"));
+  const auto gaps = [](int i) { return i < 9 ? "rose" : "NA"; };
+  CHECK_THROWS_WITH(load(gaps), mentions("line 11") && mentions("missing label"));
+  CHECK(load(gaps, nn::Task::classification).schema.classes == Names{"NA", "rose"});
   CHECK_THROWS_WITH(load([](int) { return "same"; }), mentions("two classes"));
+}
+
+TEST_CASE("labels that read alike are one class, in training and later") {
+  const Scratch scratch;
+  const Names spellings{"the\u0301 vert", "thé vert", "thé\u00a0vert", "thé  vert\u200b", "eau"};
+  const std::string text = flowers([&](int i) { return spellings[i % 5]; });
+  const nn::Dataset data = nn::load_dataset(scratch.write("t.csv", text), {.label = {"kind"}});
+  CHECK(data.schema.classes == Names{"eau", spellings[0]});
+  CHECK(data.train.y.sum().item() + data.test.y.sum().item() == 32);
+  const std::string later = scratch.write("u.csv", "id,height,constant,kind\n1,2,7,thé\tvert\n");
+  check_equal(nn::load_labelled(later, data.schema).y, tensor({1}));
 }
 
 TEST_CASE("later tables are read by their column names") {
