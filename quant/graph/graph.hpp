@@ -39,6 +39,9 @@ struct Graph {
   }
   /// For each value, the ops that use it and that the output depends on.
   std::vector<std::vector<int>> users() const;
+  /// Each op after those that make its inputs, taken from left to right. Unlike the order in which
+  /// they ran, it is the same for `f(x) + f(y)` under every compiler. Unused ops come last.
+  std::vector<int> dataflow_order() const;
 };
 
 /// "blocks.0 (add_1)", for messages.

@@ -24,6 +24,7 @@ enum class Role {
 /// For an op whose result depends on the model's input.
 Role role_of(const Graph& graph, const Graph::Op& op);
 
+/// Whether the op's name is one of these.
 bool named(const Graph::Op& op, std::initializer_list<std::string_view> names);
 
 /// The inputs of `op` that depend on the model's input.

@@ -47,14 +47,19 @@ SiteNamer::Site SiteNamer::next(const std::string& op) {
       site.name = "instance_norm";
     if (!call->in_forward) site.name.insert(0, "hook_");
   }
-  if (const int earlier = counts_[site.key()]++; earlier > 0)
-    site.name += "_" + std::to_string(earlier);
+  const int earlier = counts_[site.key()]++;
+  site.name = numbered(std::move(site.name), earlier);
   return site;
 }
 
 int SiteNamer::count_like(const Site& site) const {
   const auto found = counts_.find(Site{site.path, std::string(kind_of(site.name))}.key());
   return found == counts_.end() ? 0 : found->second;
+}
+
+std::string numbered(std::string kind, int earlier) {
+  if (earlier > 0) kind += "_" + std::to_string(earlier);
+  return kind;
 }
 
 std::string_view kind_of(std::string_view site_name) {

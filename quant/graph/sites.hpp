@@ -36,7 +36,12 @@ class SiteNamer {
   std::unordered_map<std::string, int> counts_;  ///< By the key of the first site of each kind.
 };
 
-/// The op that a site is named for: "add" for "add" and for "add_1".
+/// A quantizer is named for its site or its parameter, and then this.
+inline constexpr const char* quantizer_suffix = "_fake_quant";
+
+/// "add" for the first of its kind, then "add_1" and so on.
+std::string numbered(std::string kind, int earlier);
+/// The way back: "add" for "add" and for "add_1".
 std::string_view kind_of(std::string_view site_name);
 
 }  // namespace stepgrad::quant

@@ -16,7 +16,7 @@ struct Preparation : nn::Module {
   struct ActivationQuantizer {
     SiteNamer::Site site;
     nn::Child<Quantizer> quantizer;
-    int64_t ops_of_kind;  ///< How many the site's module ran on the example.
+    int ops_of_kind = 0;  ///< How many the site's module ran on the example.
   };
 
   std::vector<Quantized> tensors;

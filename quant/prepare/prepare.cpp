@@ -18,7 +18,7 @@ Preparation* find_preparation(const nn::Module& model) {
 }
 
 std::string quantizer_path(const std::string& module, const std::string& tensor) {
-  return nn::join_path(module, tensor + "_fake_quant");
+  return nn::join_path(module, tensor + quantizer_suffix);
 }
 
 /// The module that holds what is at `path`, and the name that has there.
@@ -62,34 +62,40 @@ nn::Named<nn::Hook> plan_weights(Preparation& preparation, const std::vector<Wei
 
 void plan_activations(Preparation& preparation, const Graph& graph, Placement placement,
                       Settings& settings) {
-  preparation.input_quantizers.resize(graph.inputs.size());
-  for (const auto& [value, need] : place_quantizers(graph, placement)) {
+  const std::map<int, Need> needs = place_quantizers(graph, placement);
+  const auto plan = [&](int value, const std::string& path,
+                        const std::string& tensor) -> nn::Child<Quantizer> {
+    const auto found = needs.find(value);
+    if (found == needs.end()) return {};
+    const Need& need = found->second;
     std::vector<std::string> users;
     for (const int user : need.users) users.push_back(graph.ops[user].path);
-    const Graph::Op* op = graph.producer(value);  // The inputs are the first values, and have none.
-    const std::string input = value == 0 ? "input" : fmt::format("input_{}", value);
-    const std::string path =
-        op != nullptr ? quantizer_path(op->path, op->site) : quantizer_path("", input);
     const auto [bits, factory] = settings.for_activation(users, path, need.before_weights);
-    if (bits == unquantized) continue;
-    const auto quantizer = add_quantizer(preparation,
-                                         {path,
-                                          op != nullptr ? "result of " + describe(*op) : input,
-                                          {bits, graph.values[value].shape, {}, need.non_negative},
-                                          {},
-                                          {}},
-                                         factory);
-    if (op == nullptr) {
-      preparation.input_quantizers[value] = quantizer;
-    } else {
-      const auto alike = [&](const Graph::Op& other) {
-        return other.path == op->path && kind_of(other.site) == kind_of(op->site);
-      };
-      const int64_t count = std::count_if(graph.ops.begin(), graph.ops.end(), alike);
-      const SiteNamer::Site site{op->path, op->site};
-      preparation.activation_quantizers[site.key()] = {site, quantizer, count};
-    }
+    if (bits == unquantized) return {};
+    const Target target{bits, graph.values[value].shape, {}, need.non_negative};
+    return add_quantizer(preparation, {path, tensor, target, {}, {}}, factory);
+  };
+  for (int i = 0; i < std::ssize(graph.inputs); ++i) {
+    const std::string name = numbered("input", i);
+    preparation.input_quantizers.push_back(plan(graph.inputs[i], quantizer_path("", name), name));
   }
+
+  // A quantizer finds its op by the order of running, which compilers choose. Its name and its
+  // place among the parameters are saved, so those go by the flow of data.
+  std::map<std::string, int> counts;
+  const auto count_like = [&](const std::string& path, const std::string& site) -> int& {
+    return counts[nn::join_path(path, std::string(kind_of(site)))];
+  };
+  for (const int index : graph.dataflow_order()) {
+    Graph::Op op = graph.ops[index];
+    const SiteNamer::Site site{op.path, op.site};
+    op.site = numbered(std::string(kind_of(site.name)), count_like(site.path, site.name)++);
+    const auto quantizer =
+        plan(op.output, quantizer_path(op.path, op.site), "result of " + describe(op));
+    if (quantizer) preparation.activation_quantizers[site.key()] = {site, quantizer};
+  }
+  for (auto& [key, activation] : preparation.activation_quantizers)
+    activation.ops_of_kind = count_like(activation.site.path, activation.site.name);
 }
 
 /// Lets an optimizer that was made earlier notice that it lacks the quantizers' parameters.
@@ -97,7 +103,7 @@ void announce_parameters(const Preparation& preparation, const std::vector<Weigh
   for (size_t i = 0; i < preparation.tensors.size() && !weights.empty(); ++i) {
     const Quantized& entry = preparation.tensors[i];
     const nn::Parameter& host =
-        entry.weight.master().defined() ? entry.weight : weights.back().readers[0].parameter;
+        entry.is_weight() ? entry.weight : weights.back().readers[0].parameter;
     for (const auto& [name, parameter] : entry.quantizer->own_parameters()) {
       host.slot()->latecomers.emplace_back(nn::join_path(entry.path, name), parameter.slot());
     }
@@ -164,9 +170,7 @@ void prepare(nn::Module& model, const Example& example, const PrepareOptions& op
   const std::vector<Weight> weights = find_weights(model, graph ? &*graph : nullptr);
   nn::Named<nn::Hook> hooks = plan_weights(*preparation, weights, settings);
   if (graph) preparation->float_products = find_float_products(*graph, weights);
-  if (activations) {
-    plan_activations(*preparation, *graph, options.placement, settings);
-  }
+  if (activations) plan_activations(*preparation, *graph, options.placement, settings);
   std::vector<std::string> owners;
   owners.reserve(weights.size());
   for (const Weight& weight : weights) owners.push_back(weight.owner);

@@ -21,17 +21,22 @@ void prepare(nn::Module& model, const Example& example, const PrepareOptions& op
 
 /// Removes all that `prepare` added. The float weights stay as they were trained.
 void unprepare(nn::Module& model);
+/// Whether `prepare` was called on this very module.
 bool is_prepared(const nn::Module& model);
 
 /// One quantizer that `prepare` added.
 struct Quantized {
-  std::string path;  ///< The quantizer's own.
-  std::string
-      tensor;  ///< What it quantizes: a parameter's path, or a description of an activation.
-  Target target;
+  std::string path;    ///< The quantizer's own.
+  std::string tensor;  ///< A parameter's path, or a description of an activation.
+  Target target;       ///< What its recipe was given.
   nn::Child<Quantizer> quantizer;
   nn::Parameter weight;  ///< Its master is undefined for an activation.
+
+  /// Whether it quantizes a weight, and not an activation.
+  bool is_weight() const { return weight.master().defined(); }
 };
+
+/// All that `prepare` added: the weights' quantizers, and then the activations'.
 const std::vector<Quantized>& quantized_tensors(const nn::Module& model);
 
 /// A table of what is quantized and how.

@@ -358,3 +358,23 @@ TEST_CASE("a child's weight is quantized when its parent masks it and never call
   const Tensor output = model(eye(4));
   check_close(output.t(), tril(quantizer_at(model, "a.weight")(model.a->weight)));
 }
+
+TEST_CASE("a state does not depend on the order in which independent ops run") {
+  const auto in_order = [](bool small_first) {
+    manual_seed(0);
+    return Net([small_first](Net& m, const Inputs& x) {
+      Tensor small = small_first ? relu(m.a(x[0])) : Tensor();
+      const Tensor large = relu(m.a(x[0] * 100));
+      if (!small_first) small = relu(m.a(x[0]));
+      return m.b(small + large);
+    });
+  };
+  Net saved = in_order(true), loaded = in_order(false);
+  const Tensor x = randn({16, 4});
+  for (Net* model : {&saved, &loaded}) prepare(*model, x, {.activation_quantizer = learned});
+  saved(x);
+  nn::load_state_dict(loaded, nn::state_dict(saved));
+  check_equal(loaded.eval()(x), saved.eval()(x));
+  CHECK(activation_paths(loaded) == Names{"input", "relu", "mul", "relu_1", "add"});
+  CHECK(activation_paths(saved) == activation_paths(loaded));  // Optimizers' states go by position.
+}
