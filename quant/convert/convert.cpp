@@ -78,11 +78,27 @@ Program lower(const Graph& graph, std::vector<std::string>& float_parts) {
   return program;
 }
 
+bool same_values(const Tensor& a, const Tensor& b) {
+  return a.shape() == b.shape() && allclose(a, b, 0, 0, true);
+}
+
+/// For two layers of one kind.
 bool same_constants(const Layer& a, const Layer& b) {
   if (const auto* constant = std::get_if<integer::Constant>(&a.operation)) {
-    const Tensor& other = std::get<integer::Constant>(b.operation).tensor;
-    return constant->tensor.shape() == other.shape() &&
-           allclose(constant->tensor, other, 0, 0, true);
+    const auto& other = std::get<integer::Constant>(b.operation);
+    return same_values(constant->tensor, other.tensor) &&
+           (constant->grid && other.grid
+                ? same_values(constant->grid->scale, other.grid->scale) &&
+                      same_values(constant->grid->zero_point, other.grid->zero_point)
+                : !constant->grid && !other.grid);
+  }
+  if (const auto* quantize = std::get_if<integer::Quantize>(&a.operation)) {
+    const auto& other = std::get<integer::Quantize>(b.operation).factor;
+    return quantize->factor && other ? same_values(*quantize->factor, *other)
+                                     : !quantize->factor && !other;
+  }
+  if (const Codes* weight = a.weight()) {
+    if (!equal(weight->bytes, b.weight()->bytes) || weight->zero != b.weight()->zero) return false;
   }
   if (const auto* op = std::get_if<integer::FloatOp>(&a.operation)) {
     const auto& other = std::get<integer::FloatOp>(b.operation);

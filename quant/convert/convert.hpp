@@ -5,6 +5,7 @@
 
 namespace stepgrad::quant {
 
+/// The options of `convert`.
 struct ConvertOptions {
   /// Keeps what has no integer form as float parts, in place of refusing the model.
   bool allow_float = false;

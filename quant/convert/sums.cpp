@@ -6,6 +6,7 @@
 #include <stepgrad/quant/convert/fold.hpp>
 #include <stepgrad/quant/convert/sums.hpp>
 #include <stepgrad/quant/graph/roles.hpp>
+#include <stepgrad/quant/graph/sites.hpp>
 #include <stepgrad/quant/integer/normalize.hpp>
 #include <stepgrad/quant/integer/replay.hpp>
 #include <stepgrad/quant/integer/weights.hpp>
@@ -39,9 +40,21 @@ std::optional<Codes> usable_codes(const Tensor& weight, int channel_axis) {
   return codes;
 }
 
-const Refusal unusable_weight{
-    "its weight is not on a uniform grid of at most 8 bits with integer zero points, per tensor or "
-    "per output channel"};
+/// Why the weight of a product or an embedding has no `usable_codes`.
+Refusal unusable_weight(const Graph& graph, const Graph::Op& op) {
+  const Graph::Op* source = graph.producer(op.inputs[1]);
+  while (source != nullptr && named(*source, {"permute", "slice"}))
+    source = graph.producer(source->inputs[0]);
+  if (source != nullptr && !source->path.ends_with(quantizer_suffix)) {
+    return {fmt::format(
+        "its weight is computed by {}, which leaves it on no grid; do that to the parameter "
+        "beforehand, or in a quantizer of your own, before its fake_quantize",
+        describe(*source))};
+  }
+  return {
+      "its weight is not on a uniform grid of at most 8 bits with integer zero points, per tensor "
+      "or per output channel"};
+}
 
 Result product_sums(Builder& builder, const Graph& graph, const Graph::Op& op, int input) {
   const bool is_convolution = op.name == "convolution";
@@ -52,7 +65,7 @@ Result product_sums(Builder& builder, const Graph& graph, const Graph::Op& op, i
   const Tensor weight = graph.constant(op.inputs[1]);
   const auto codes =
       usable_codes(op.name == "matmul" ? weight.t() : weight, product.transposed ? 1 : 0);
-  if (!codes) return unusable_weight;
+  if (!codes) return unusable_weight(graph, op);
   product.weight = *codes;
 
   const Shape& shape = graph.values[op.output].shape;
@@ -79,7 +92,7 @@ Result product_sums(Builder& builder, const Graph& graph, const Graph::Op& op, i
 
 Result embedding_sums(Builder& builder, const Graph& graph, const Graph::Op& op, int indices) {
   const auto codes = usable_codes(graph.constant(op.inputs[1]), 0);
-  if (!codes) return unusable_weight;
+  if (!codes) return unusable_weight(graph, op);
   const Shape rows{codes->bytes.size(0)};
   return Sums{{tensor(codes->scale).expand(rows), scalar_tensor(codes->top)},
               [=, &builder, shape = graph.values[op.output].shape, name = builder.name](

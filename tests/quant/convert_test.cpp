@@ -387,3 +387,31 @@ TEST_CASE("a constant expanded over the batch, like a class token, is kept as a 
   const Tensor x = randn({7, 3, 4});
   check_equal(convert(model, {.allow_float = true})(x), model.eval()(x));
 }
+
+TEST_CASE("a constant that a hook makes from the data is refused") {
+  const auto size_of_input = [](nn::Call& call) { return max(abs(call.inputs[0])).item(); };
+  const std::vector<nn::Hook> hooks{
+      [&](nn::Call& call) { call.inputs[0] = call.inputs[0] * full({2}, size_of_input(call)); },
+      [&](nn::Call& call) {
+        call.substitute("weight", size_of_input(call) > 3.5 ? eye(2) : 1 - eye(2));
+      }};
+  for (const nn::Hook& hook : hooks) {
+    nn::Linear model(2, 2);
+    model.register_forward_pre_hook(hook);
+    prepare(model, full({2, 2}, 4.0),
+            {.weight_quantizer = unit_weights, .activation_quantizer = fixed(1, 0)});
+    CHECK_THROWS_WITH(convert(model), mentions("or on the data"));
+  }
+}
+
+TEST_CASE("a weight that forward computes is refused with the op that does so") {
+  Lambda model(
+      [](const Tensor& x, Parts parts) {
+        return linear(x, *parts[0].as<nn::Linear>()->weight * tril(ones({4, 4})));
+      },
+      {nn::Linear(4, 4)});
+  const Tensor x = randn({3, 4});
+  prepare_on(model, x);
+  CHECK_THROWS_WITH(convert(model), mentions("its weight is computed by the model (mul)"));
+  agreed(model, x, {.allow_float = true});
+}
