@@ -10,7 +10,6 @@
 #include <stepgrad/quant/adaround/quantizer.hpp>
 #include <stepgrad/quant/calibration/calibrate.hpp>
 #include <stepgrad/quant/calibration/scopes.hpp>
-#include <stepgrad/quant/graph/recorder.hpp>
 #include <stepgrad/quant/prepare/preparation.hpp>
 
 namespace stepgrad::quant {
@@ -81,7 +80,7 @@ std::vector<const Quantized*> weights_in_order(nn::Module& model, const Batches&
   std::vector<const Quantized*> order;
   Cleanup cleanup;
   for (const Quantized& entry : quantized_tensors(model)) {
-    if (!entry.weight.master().defined() || !entry.quantizer->fake_quant_enabled()) continue;
+    if (!entry.is_weight() || !entry.quantizer->fake_quant_enabled()) continue;
     cleanup.add(entry.quantizer->register_forward_hook([&order, &entry](nn::Call& /*call*/) {
       if (std::find(order.begin(), order.end(), &entry) == order.end()) order.push_back(&entry);
     }));
@@ -170,6 +169,10 @@ std::vector<AdaRoundResult> adaround(nn::Module& model, const Batches& batches,
       error = std::min(mean_error(samples, *entry, learned), nearest_error);
       if (error < nearest_error) best = learned;
     }
+    STEPGRAD_CHECK(equal(entry->quantizer(best), best), Error,
+                   "adaround: the quantizer of {} ({}) moves values that are on its grid, so it "
+                   "would undo the rounding; use a recipe such as quant::observed",
+                   entry->tensor, entry->quantizer->method());
     results.push_back({entry->tensor, nearest_error, error});
     // The masters are the float model until the last layer is done.
     writes.emplace_back(entry->weight.master(), best);

@@ -4,21 +4,22 @@
 
 namespace stepgrad::quant {
 
+/// The options of `adaround`.
 struct AdaRoundOptions {
   int64_t steps = 1000;  ///< For each layer, on one batch each.
-  double lr = 0.03;
+  double lr = 0.03;      ///< Adam's rate.
   /// The penalty's lambda. The output's error is scaled so that nearest rounding costs 1 for each
   /// weight, so one value suits layers of any size and scale.
   double penalty = 10;
-  double warmup = 0.2;  ///< This share of the steps has no penalty.
-  double beta_start = 20, beta_end = 2;
+  double warmup = 0.2;                   ///< This share of the steps has no penalty.
+  double beta_start = 20, beta_end = 2;  ///< The penalty's exponent falls along a cosine.
   bool calibrate = true;  ///< Whether to call `calibrate` first. Otherwise the grids are kept.
 };
 
 /// The mean squared error of a layer's output against the float model's, on the batches given.
 struct AdaRoundResult {
-  std::string weight;
-  double nearest_error, error;
+  std::string weight;           ///< The parameter's path.
+  double nearest_error, error;  ///< With nearest rounding, and with the one chosen.
 };
 
 /// Chooses, layer by layer, the rounding of a prepared model's weights that best keeps each output,

@@ -16,6 +16,7 @@ class AdaRoundFakeQuantize : public FakeQuantize {
   /// On a grid that is known already.
   AdaRoundFakeQuantize(const Tensor& weight, const Grid& grid);
 
+  /// Sets whether training rounds softly.
   void use_soft_rounding(bool soft = true) const { soft_->fill_(soft); }
   /// h(V), from 0 to 1. It starts as the fraction of `weight / scale`.
   Tensor soft_offsets() const;
@@ -23,7 +24,7 @@ class AdaRoundFakeQuantize : public FakeQuantize {
   Tensor rounding_penalty(double beta) const;
   std::string method() const override { return "adaround"; }
 
-  nn::Parameter V;
+  nn::Parameter V;  ///< One for each weight.
 
  protected:
   void adapt(const Tensor& x) override;

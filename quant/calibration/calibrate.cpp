@@ -1,10 +1,11 @@
 #include <list>
+#include <stepgrad/core/autograd/interceptor.hpp>
+#include <stepgrad/core/ops/comparison.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/nn/layers/statistics.hpp>
 #include <stepgrad/nn/module/eval_scope.hpp>
 #include <stepgrad/quant/calibration/calibrate.hpp>
 #include <stepgrad/quant/calibration/scopes.hpp>
-#include <stepgrad/quant/graph/recorder.hpp>
 #include <stepgrad/quant/observers/observer.hpp>
 
 namespace stepgrad::quant {
@@ -44,12 +45,24 @@ class Calibration {
   Cleanup cleanup_;
 };
 
-bool quantizes_weight(const nn::Module& model, const Quantizer* quantizer) {
-  if (!is_prepared(model)) return false;
+/// The weight that `prepare` gave this quantizer; undefined if there is none.
+Tensor weight_of(const nn::Module& model, const Quantizer* quantizer) {
+  if (!is_prepared(model)) return {};
   for (const Quantized& entry : quantized_tensors(model)) {
-    if (entry.quantizer.get() == quantizer) return entry.weight.master().defined();
+    if (entry.quantizer.get() == quantizer) return entry.weight.master();
   }
-  return false;
+  return {};
+}
+
+/// Whether a weight lies exactly on a grid that has stopped following it, as AdaRound leaves it.
+/// Any other grid would only round it again.
+bool is_rounded_already(Quantizer& quantizer, const Tensor& weight) {
+  if (quantizer.observer_enabled() || !quantizer.fake_quant_enabled()) return false;
+  try {
+    return equal(quantizer(weight), weight);
+  } catch (const Error&) {  // It has no grid yet.
+    return false;
+  }
 }
 
 }  // namespace
@@ -58,11 +71,15 @@ void calibrate(nn::Module& model, const Batches& batches) {
   const Unobserved unobserved;
   const nn::EvalScope eval(model);
   run_stepwise(model);
-  std::list<Calibration> calibrations;
-  for (const auto& [path, quantizer] : named_quantizers(model))
-    calibrations.emplace_back(*quantizer, quantizes_weight(model, quantizer));
-  STEPGRAD_CHECK(!calibrations.empty(), Error,
+  const nn::Named<Quantizer*> quantizers = named_quantizers(model);
+  STEPGRAD_CHECK(!quantizers.empty(), Error,
                  "calibrate: the model has no quantizers; call quant::prepare on it first");
+  std::list<Calibration> calibrations;
+  for (const auto& [path, quantizer] : quantizers) {
+    const Tensor weight = weight_of(model, quantizer);
+    if (weight.defined() && is_rounded_already(*quantizer, weight)) continue;
+    calibrations.emplace_back(*quantizer, weight.defined());
+  }
   batches.for_each("calibrate", [&](const Example& inputs) { model.call(inputs); });
   for (Calibration& calibration : calibrations) calibration.commit();
 }

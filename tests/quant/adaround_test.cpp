@@ -145,3 +145,23 @@ TEST_CASE("an adaround that fails changes nothing") {
     check_equal(nn::state_dict(model).at(name), value);
   CHECK(model.is_training());
 }
+
+TEST_CASE("calibrating again keeps the rounding that adaround chose") {
+  auto model = two_linears();
+  const Tensor x = correlated_inputs(32);
+  quant::prepare(model, x, {.weight_bits = 3});
+  quant::adaround(model, x, {.steps = 20});
+  const auto& entries = quant::quantized_tensors(model);
+  const double input_scale = entries[2].quantizer->grid().scale.item();
+  quant::calibrate(model, x * 2);
+  for (const int i : {0, 1})
+    check_equal(entries[i].quantizer(entries[i].weight), *entries[i].weight);
+  CHECK(entries[2].quantizer->grid().scale.item() == Approx(2 * input_scale));
+}
+
+TEST_CASE("adaround refuses a quantizer that would move the rounded weights") {
+  auto model = two_linears();
+  const Tensor x = correlated_inputs(32);
+  quant::prepare(model, x, {.weight_bits = 4, .weight_quantizer = quant::dorefa});
+  CHECK_THROWS_WITH(quant::adaround(model, x, {.steps = 2}), mentions("0.weight (dorefa)"));
+}
