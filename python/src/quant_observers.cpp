@@ -23,8 +23,7 @@ class PythonObserver : public Scripted<Observer> {
     const auto [scale, zero_point] =
         expect<std::pair<Data, Data>>(owner_of(*this).attr("calculate_qparams")(),
                                       "calculate_qparams", "a scale and a zero point");
-    return {scale.to(float32), zero_point.to(float32), spec().range(), spec().granularity(),
-            spec().scheme == Scheme::float_zero_point};
+    return spec().grid(scale.to(float32), zero_point.to(float32));
   }
 
   void reset() override {

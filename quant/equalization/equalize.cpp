@@ -7,8 +7,8 @@
 #include <stepgrad/nn/module/eval_scope.hpp>
 #include <stepgrad/quant/calibration/scopes.hpp>
 #include <stepgrad/quant/equalization/equalize.hpp>
-#include <stepgrad/quant/equalization/folding.hpp>
 #include <stepgrad/quant/equalization/observers.hpp>
+#include <stepgrad/quant/equalization/scale_folder.hpp>
 #include <stepgrad/quant/graph/recorder.hpp>
 #include <stepgrad/quant/graph/roles.hpp>
 

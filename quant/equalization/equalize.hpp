@@ -4,15 +4,17 @@
 
 namespace stepgrad::quant {
 
+/// The options of `equalize`.
 struct EqualizeOptions {
   /// Passes over the layers that would need a hook. In an all-integer model, a hook that comes
-  /// after a quantizer adds a rounding and gains nothing.
+  /// after a quantizer adds a rounding, and helps only the weights.
   bool fold_only = false;
 };
 
+/// What `equalize` did to one layer.
 struct Equalized {
-  std::string path;
-  Tensor scale;  ///< What each input channel is multiplied by.
+  std::string path;  ///< The layer's.
+  Tensor scale;      ///< What each input channel is multiplied by.
   /// The earlier layer that does so. If none can, a hook multiplies by the buffer `input_scale`.
   std::optional<std::string> folded_into;
 };

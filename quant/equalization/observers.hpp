@@ -30,13 +30,14 @@ class EqualizationObserver : public Observer {
   nn::Buffer scale_ = register_buffer("equalization_scale", empty({0}), nn::LoadRule::any_shape);
 };
 
+/// The options of `InputEqualizationObserver`.
 struct InputEqualizationOptions {
   int64_t channel_axis = 1;  ///< -1 for a Linear's input.
   /// Makes the grid from the scaled extremes. By default a MinMaxObserver with the same spec.
   nn::Child<Observer> output_observer{};
 };
 
-/// Its grid is per tensor, and covers the scaled input.
+/// For a layer's input. Its grid is per tensor, and covers the scaled input.
 class InputEqualizationObserver : public EqualizationObserver {
  public:
   explicit InputEqualizationObserver(const GridSpec& spec = {},
@@ -67,6 +68,7 @@ class WeightEqualizationObserver : public EqualizationObserver {
 
 /// `sqrt(weight column range / input channel range)`, and 1 where that is 0 or not finite.
 Tensor calculate_equalization_scale(const ValueRange& input, const ValueRange& weight);
+/// The same for the ranges that two observers have seen.
 Tensor calculate_equalization_scale(const InputEqualizationObserver& input,
                                     const WeightEqualizationObserver& weight);
 

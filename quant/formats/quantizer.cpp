@@ -2,6 +2,7 @@
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/support/parallel.hpp>
 #include <stepgrad/quant/formats/quantizer.hpp>
+#include <stepgrad/quant/grid/slices.hpp>
 
 namespace stepgrad::quant {
 
@@ -22,12 +23,10 @@ std::pair<Shape, int64_t> FormatFakeQuantize::rows_of(const Shape& shape) const 
   const int rank = shape.size();
   if (!spec().axis && rank > 3)
     return {memory_order(rank, MemoryFormat::channels_last), shape.slice(1, rank).numel()};
-  Shape order = memory_order(rank, MemoryFormat::contiguous);
-  if (!spec().axis) return {order, rank > 0 ? shape.back() : 1};
-  const int axis = wrap_axis("FormatFakeQuantize", *spec().axis, rank);
-  order.erase(axis);
-  order.insert(0, axis);
-  return {order, shape.numel() / std::max<int64_t>(shape[axis], 1)};
+  if (!spec().axis)
+    return {memory_order(rank, MemoryFormat::contiguous), rank > 0 ? shape.back() : 1};
+  const Shape order = axis_first(rank, *spec().axis);
+  return {order, shape.numel() / std::max<int64_t>(shape[static_cast<int>(order[0])], 1)};
 }
 
 Tensor FormatFakeQuantize::apply(const Tensor& x) {

@@ -23,9 +23,9 @@ Tensor round_slices(const Slices& slices, const Roundings& roundings, Kernel ker
   if (clipped != nullptr) clipped->resize(pass.spans());
   std::atomic<bool> any_nan = false;
   pass.run([&](const PendingSpan& span) {
-    const Met met = kernel(span, rounding_of(span, roundings), data + span.first);
-    if (met.nan) any_nan = true;
-    if (clipped != nullptr) (*clipped)[span.index] = static_cast<char>(met.clipping);
+    const SpanFlags flags = kernel(span, rounding_of(span, roundings), data + span.first);
+    if (flags.nan) any_nan = true;
+    if (clipped != nullptr) (*clipped)[span.index] = static_cast<char>(flags.clipping);
   });
   return any_nan ? Tensor() : result;
 }
@@ -59,8 +59,8 @@ Tensor snap_to_grid(const Slices& slices, const Roundings& roundings, const Grid
   Tensor values = round_slices<float>(
       slices, roundings,
       [&](auto&&... arguments) {
-        const Met met = kernel.to_values(arguments...);
-        return Met{met.nan && !keep_nan, met.nan || met.clipping};
+        const SpanFlags flags = kernel.to_values(arguments...);
+        return SpanFlags{flags.nan && !keep_nan, flags.nan || flags.clipping};
       },
       &clipped);
   refuse_nan(values, slices);
@@ -149,10 +149,10 @@ Tensor quantize(const Tensor& x, const Grid& grid) {
     return round_slices<T>(
         slices, roundings, [&](const PendingSpan& span, const Rounding& rounding, T* to) {
           auto* bytes = reinterpret_cast<uint8_t*>(to);
-          const Met met = kernel.to_bytes(span, rounding, bytes);
+          const SpanFlags flags = kernel.to_bytes(span, rounding, bytes);
           std::transform(bytes, bytes + span.length, bytes,
                          [min = grid.range.min](uint8_t byte) { return byte + min; });
-          return met;
+          return flags;
         });
   };
   const auto as_ints = [&](const PendingSpan& span, const Rounding& rounding, int32_t* to) {

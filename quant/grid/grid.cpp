@@ -101,14 +101,21 @@ CodeRange GridSpec::range() const {
   return {static_cast<int32_t>(min), static_cast<int32_t>(max), static_cast<int32_t>(code_stride)};
 }
 
+Grid GridSpec::grid(Tensor scale, Tensor zero_point) const {
+  return {std::move(scale), std::move(zero_point), range(), granularity(),
+          scheme == Scheme::float_zero_point};
+}
+
 Grid grid_for_range(const GridSpec& spec, const ValueRange& values) {
-  const CodeRange range = spec.range();
+  const int64_t count = values.min.numel();
+  STEPGRAD_CHECK(values.max.numel() == count, ValueError,
+                 "grid_for_range: got {} minima and {} maxima, expected one of each for each slice",
+                 count, values.max.numel());
+  Grid grid = spec.grid(empty({count}), empty({count}));
+  const CodeRange range = grid.range;
   const auto steps = static_cast<float>(std::max(range.max - range.min, 1));
   const auto first = static_cast<float>(range.min);
   const int32_t middle = range.min < 0 ? 0 : (range.min + range.max + 1) / 2;
-  const int64_t count = values.min.numel();
-  Grid grid{empty({count}), empty({count}), range, spec.granularity(),
-            spec.scheme == Scheme::float_zero_point};
   auto* scale = grid.scale.mutable_data<float>();
   auto* zero = grid.zero_point.mutable_data<float>();
   const auto mins = values.min.to_vector();

@@ -12,12 +12,14 @@ struct CodeRange {
   int32_t min = 0, max = 255;
   int32_t stride = 1;  ///< With 2 the codes are the odd numbers, and the zero point is 0.
 
+  /// [0, 15] at 4 bits.
   static CodeRange unsigned_bits(int bits);
   /// [-8, 7] at 4 bits, or [-7, 7] if `narrow`.
   static CodeRange signed_bits(int bits, bool narrow = false);
   /// {-1, 1} at 1 bit, {-3, -1, 1, 3} at 2, and so on up to 7 bits.
   static CodeRange odd_bits(int bits);
 
+  /// How many codes there are.
   int32_t levels() const { return (max - min) / stride + 1; }
   /// Returns a copy, or throws if no grid can have this range.
   CodeRange checked() const;
@@ -47,7 +49,12 @@ struct Grid {
   bool float_zero_point = false;  ///< Added before rounding, and not itself rounded.
 };
 
-enum class Scheme { affine, symmetric, float_zero_point };
+/// How a grid is laid over a range of values.
+enum class Scheme {
+  affine,            ///< From the least value to the largest, with a code for 0.
+  symmetric,         ///< As far below 0 as above it.
+  float_zero_point,  ///< Exactly from the least value to the largest, so 0 may have no code.
+};
 
 /// Everything about a grid that is chosen before any data is seen.
 struct GridSpec {
@@ -55,15 +62,18 @@ struct GridSpec {
   Scheme scheme = Scheme::affine;
   std::optional<int64_t> quant_min{}, quant_max{};  ///< [0, 255] if neither these nor a dtype.
   bool reduce_range = false;                        ///< Halves the range.
-  std::optional<int64_t> axis{};
-  int64_t group_size = 0;
+  std::optional<int64_t> axis{};                    ///< One scale for each index along it.
+  int64_t group_size = 0;   ///< With `axis`: one for each run of this many within an index.
   int64_t code_stride = 1;  ///< 2 leaves the odd codes of a symmetric range such as [-3, 3].
 
   /// A symmetric grid with these codes.
   static GridSpec symmetric(const CodeRange& range, std::optional<int64_t> axis = {});
   /// Checks the options, and gives the range that they come to.
   CodeRange range() const;
+  /// Which elements share a scale.
   Granularity granularity() const { return {axis, group_size}; }
+  /// The grid of this kind with these scales and zero points.
+  Grid grid(Tensor scale, Tensor zero_point) const;
 };
 
 /// The smallest and largest value of each slice, as float32.

@@ -1,15 +1,9 @@
 #pragma once
 
+#include <stepgrad/quant/grid/roundings.hpp>
 #include <stepgrad/quant/grid/slices.hpp>
-#include <stepgrad/quant/kernels/rounding.hpp>
 
 namespace stepgrad::quant {
-
-using Roundings = std::vector<Rounding>;
-
-inline const Rounding& rounding_of(const PendingSpan& span, const Roundings& roundings) {
-  return roundings[span.index % roundings.size()];
-}
 
 /// The straight-through gradient of `fake_quantize`, for the source and the affine map of a pending
 /// tensor, and then, if `grid_learns`, for the scale and the zero point. `clipped` says for each

@@ -5,7 +5,7 @@
 
 namespace stepgrad::quant {
 
-std::vector<Rounding> roundings_of(const Grid& grid, int64_t slices) {
+Roundings roundings_of(const Grid& grid, int64_t slices) {
   const bool odd = grid.range.checked().stride == 2;
   const auto scales = grid.scale.to_vector();
   const auto zeros = grid.zero_point.to_vector();
@@ -15,7 +15,7 @@ std::vector<Rounding> roundings_of(const Grid& grid, int64_t slices) {
   const auto min = static_cast<float>(grid.range.min);
   const auto max = static_cast<float>(grid.range.max);
   const bool learned = grid.zero_point.requires_grad();
-  std::vector<Rounding> roundings(slices);
+  Roundings roundings(slices);
   for (int64_t i = 0; i < slices; ++i) {
     const float scale = scales[i];
     float zero = zeros[zeros.size() == 1 ? 0 : i];

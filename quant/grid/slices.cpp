@@ -16,15 +16,15 @@ namespace {
 
 constexpr int64_t least_run = 200;  // Shorter ones are not worth a call of a kernel each.
 
-Shape axis_first(const Tensor& x, int64_t axis) {
-  Shape order = memory_order(x.dim(), MemoryFormat::contiguous);
-  const int position = wrap_axis("grid", axis, x.dim());
+}  // namespace
+
+Shape axis_first(int rank, int64_t axis) {
+  Shape order = memory_order(rank, MemoryFormat::contiguous);
+  const int position = wrap_axis("grid", axis, rank);
   order.erase(position);
   order.insert(0, position);
   return order;
 }
-
-}  // namespace
 
 Slices::Slices(const Tensor& x, const Granularity& granularity)
     : granularity(granularity), count(granularity.slices(x.shape())) {
@@ -35,7 +35,7 @@ Slices::Slices(const Tensor& x, const Granularity& granularity)
     pending = pending_of(x);
     return;
   }
-  const Shape order = axis_first(x, *granularity.axis);
+  const Shape order = axis_first(x.dim(), *granularity.axis);
   this->granularity.axis = order[0];
   const bool long_runs =
       granularity.group_size == 0 && x.is_dense() && x.strides()[order[0]] >= least_run;
@@ -96,7 +96,7 @@ Tensor slice_matrix(const Tensor& x, const Granularity& granularity) {
   const int64_t count = granularity.slices(x.shape());
   if (!granularity.axis)
     return x.permute(memory_order(x.shape(), x.strides())).reshape({1, x.numel()});
-  Tensor rows = x.permute(axis_first(x, *granularity.axis)).unsqueeze(-1).flatten(1);
+  Tensor rows = x.permute(axis_first(x.dim(), *granularity.axis)).unsqueeze(-1).flatten(1);
   if (granularity.group_size == 0) return rows;
   const int64_t group = std::clamp<int64_t>(rows.size(1), 1, granularity.group_size);
   const Tensor padded = zeros({rows.size(0), round_up(rows.size(1), group)}, x.dtype());

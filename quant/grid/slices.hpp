@@ -17,7 +17,10 @@ struct Slices {
   static PendingPass pass_over(const Pending& pending, const Granularity& granularity);
 };
 
-/// Throws if a value is NaN or infinite.
+/// The order of the axes with `axis` moved to the front.
+Shape axis_first(int rank, int64_t axis);
+
+/// The extremes of each slice. Throws if a value is NaN or infinite.
 ValueRange value_range(const Tensor& x, const Granularity& granularity);
 
 /// One number for each slice of a grid, as a tensor that broadcasts to `shape`.

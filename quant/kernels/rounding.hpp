@@ -18,14 +18,14 @@ struct RoundingGrads {
 };
 
 /// What a kernel came across in a span.
-struct Met {
+struct SpanFlags {
   bool nan, clipping;
 };
 
 struct RoundingKernels {
-  Met (*to_bytes)(const PendingSpan&, const Rounding&, uint8_t* bytes);
-  Met (*to_values)(const PendingSpan&, const Rounding&, float* values);
-  Met (*to_codes)(const PendingSpan&, const Rounding&, int32_t quant_min, int32_t* codes);
+  SpanFlags (*to_bytes)(const PendingSpan&, const Rounding&, uint8_t* bytes);
+  SpanFlags (*to_values)(const PendingSpan&, const Rounding&, float* values);
+  SpanFlags (*to_codes)(const PendingSpan&, const Rounding&, int32_t quant_min, int32_t* codes);
   /// Without `for_grid`, the result may be left at 0.
   RoundingGrads (*backward)(const PendingSpan&, const Rounding&, bool for_grid, const float* grad,
                             float* source_grad);

@@ -35,7 +35,7 @@ class Watch {
     const Floats cut = r.nearest - r.clamped;
     sum_ = xsimd::fma(cut, cut, sum_);
   }
-  STEPGRAD_INLINE Met met() const {
+  STEPGRAD_INLINE SpanFlags flags() const {
     const float total = sum_lanes(sum_);
     return {__builtin_isnan(total) != 0, total > 0};
   }
@@ -45,17 +45,17 @@ class Watch {
 };
 
 template <class Write>
-STEPGRAD_INLINE Met round_span(const PendingSpan& span, Rounding grid, Write write) {
+STEPGRAD_INLINE SpanFlags round_span(const PendingSpan& span, Rounding grid, Write write) {
   Watch watch;
   for_each_value(span, [&](const PendingVector& v) STEPGRAD_INLINE_LAMBDA {
     const Rounded r = round_to<false>(grid, v.value);
     watch.note(r);
     write(v, r.clamped);
   });
-  return watch.met();
+  return watch.flags();
 }
 
-Met any_to_bytes(const PendingSpan& span, Rounding grid, uint8_t* bytes) {
+SpanFlags any_to_bytes(const PendingSpan& span, Rounding grid, uint8_t* bytes) {
   return round_span(span, grid, [=](const PendingVector& v, Floats r) STEPGRAD_INLINE_LAMBDA {
     store_bytes(bytes + v.i, xsimd::to_int(r - grid.low), v.count);
   });
@@ -63,7 +63,7 @@ Met any_to_bytes(const PendingSpan& span, Rounding grid, uint8_t* bytes) {
 
 /// On a common grid, all but the rounding itself is done in int16, on twice as many at a time.
 /// Rounding keeps order, so a ReLU's bounds become bounds on the codes.
-Met to_bytes(const PendingSpan& span, const Rounding& given, uint8_t* bytes) {
+SpanFlags to_bytes(const PendingSpan& span, const Rounding& given, uint8_t* bytes) {
   const Rounding grid = given;
   if (!is_common(grid)) return any_to_bytes(span, grid, bytes);
   const auto halves = [](float code) { return Halves(static_cast<int16_t>(code)); };
@@ -100,13 +100,14 @@ Met to_bytes(const PendingSpan& span, const Rounding& given, uint8_t* bytes) {
   return {false, xsimd::any(least < first_code) || xsimd::any(most > halves(grid.high))};
 }
 
-Met to_values(const PendingSpan& span, const Rounding& grid, float* values) {
+SpanFlags to_values(const PendingSpan& span, const Rounding& grid, float* values) {
   return round_span(span, grid, [=](const PendingVector& v, Floats r) STEPGRAD_INLINE_LAMBDA {
     store(values + v.i, (r - grid.offset) * grid.scale, v.count);
   });
 }
 
-Met to_codes(const PendingSpan& span, const Rounding& grid, int32_t quant_min, int32_t* codes) {
+SpanFlags to_codes(const PendingSpan& span, const Rounding& grid, int32_t quant_min,
+                   int32_t* codes) {
   return round_span(span, grid, [=](const PendingVector& v, Floats r) STEPGRAD_INLINE_LAMBDA {
     store(codes + v.i, xsimd::to_int(r - grid.low) + quant_min, v.count);
   });

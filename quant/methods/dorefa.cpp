@@ -25,8 +25,7 @@ DorefaFakeQuantize::DorefaFakeQuantize(int bits)
 
 Grid DorefaFakeQuantize::grid() const {
   const Unobserved unobserved;
-  const CodeRange range = spec().range();
-  return {full({1}, 1.0 / range.max), zeros({1}), range};
+  return spec().grid(full({1}, 1.0 / spec().range().max), zeros({1}));
 }
 
 Tensor DorefaFakeQuantize::apply(const Tensor& x) {

@@ -37,7 +37,7 @@ FittedQuantizer::FittedQuantizer(const CodeRange& range, const SignOptions& opti
 Grid FittedQuantizer::grid() const {
   require_data(scale_->numel() > 0);
   const Unobserved unobserved;
-  return {scale_, zeros({1}), spec().range(), spec().granularity()};
+  return spec().grid(scale_, zeros({1}));
 }
 
 FittedQuantizer::Fit FittedQuantizer::fit_to(const Tensor& x) const {
@@ -57,7 +57,7 @@ Tensor FittedQuantizer::rounded(const Tensor& x) const {
   const Granularity slices = spec().granularity();
   Tensor y =
       fake_quantize(found.gain.numel() > 0 ? x * per_element(found.gain, slices, x.shape()) : x,
-                    {found.scale, zeros({1}), spec().range(), slices}, {.refuse_nan = true});
+                    spec().grid(found.scale, zeros({1})), {.refuse_nan = true});
   if (is_training()) {
     scale_.set(found.scale);
     gain_.set(found.gain);

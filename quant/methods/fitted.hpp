@@ -5,10 +5,12 @@
 
 namespace stepgrad::quant {
 
+/// Which binary or ternary weights share a scale.
 enum class Scaling { none, per_tensor, per_channel };
 
+/// The options of the binary and ternary methods.
 struct SignOptions {
-  Surrogate surrogate = Surrogate::clipped;
+  Surrogate surrogate = Surrogate::clipped;  ///< The slope that the backward pass takes.
   /// For weights: what shares a scale. With none it is 1, as for activations; then follow the layer
   /// by a normalization.
   Scaling scaling = Scaling::per_channel;

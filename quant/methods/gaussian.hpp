@@ -19,7 +19,7 @@ class GaussianFakeQuantize : public FittedQuantizer {
   Fit fit(const Tensor& magnitudes) const override;
 };
 
-/// Activations, and wider weights, get `recommended`.
+/// The recipe for weights of up to 7 bits. Activations, and wider weights, get `recommended`.
 nn::Child<Quantizer> gaussian(const Target& target);
 
 }  // namespace stepgrad::quant

@@ -5,15 +5,15 @@
 
 namespace stepgrad::quant {
 
-/// With the defaults it only tracks. Both schedules are half a cosine wave over what
-/// `quant::set_progress` reports, and stand at their last values if that is never called.
+/// The options of `oscillation_control`; by default it only tracks. Both schedules are half a
+/// cosine wave over what `set_progress` reports, and stand at their last values until it is called.
 struct OscillationOptions {
   double momentum = 0.01;  ///< Of the moving averages.
   /// The weight, reached from 0, of the squared rounding error in `quant::penalty`.
   double dampening = 0;
   /// A weight whose frequency passes the threshold keeps the code nearest its average for good.
   bool freezing = false;
-  double first_threshold = 0.04, last_threshold = 0.01;
+  double first_threshold = 0.04, last_threshold = 0.01;  ///< In oscillations per step.
 };
 
 /// A learned grid for a weight that also watches the codes (Nagel et al. 2022). A weight oscillates
@@ -25,6 +25,7 @@ class OscillationFakeQuantize : public LearnableFakeQuantize {
 
   /// The share of the weights that are not frozen, with a frequency above `threshold`.
   double oscillating_share(double threshold = 0.005) const;
+  /// The share of the weights that keep one code for good.
   double frozen_share() const;
 
   Tensor penalty(const Tensor& weight) const override;
@@ -45,7 +46,7 @@ class OscillationFakeQuantize : public LearnableFakeQuantize {
   nn::Buffer annealed_;  ///< How far the schedules have come, from 0 to 1.
 };
 
-/// A recipe for weights.
+/// The recipe that gives weights an `OscillationFakeQuantize`.
 QuantizerFactory oscillation_control(const OscillationOptions& options = {});
 
 }  // namespace stepgrad::quant

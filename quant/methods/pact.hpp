@@ -12,7 +12,7 @@ class PactFakeQuantize : public LearnableFakeQuantize {
  public:
   explicit PactFakeQuantize(int bits);
 
-  /// With its gradient, for a penalty such as the paper's `lambda * square(alpha())`.
+  /// The clipping level, with its gradient, for a penalty such as `lambda * square(alpha())`.
   Tensor alpha() const;
   std::string method() const override { return "pact"; }
 
@@ -21,7 +21,7 @@ class PactFakeQuantize : public LearnableFakeQuantize {
   Tensor apply(const Tensor& x) override;
 };
 
-/// For what comes from a ReLU or the like; other tensors get `recommended`.
+/// The recipe for what comes from a ReLU or the like; other tensors get `recommended`.
 nn::Child<Quantizer> pact(const Target& target);
 
 }  // namespace stepgrad::quant

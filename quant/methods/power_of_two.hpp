@@ -16,6 +16,7 @@ class PowerOfTwoFakeQuantize : public LearnableFakeQuantize {
   Tensor scale_in_use() const override;
 };
 
+/// The recipe `learned`, with scales that are powers of two.
 nn::Child<Quantizer> power_of_two(const Target& target);
 
 }  // namespace stepgrad::quant

@@ -32,9 +32,10 @@ class TernaryFakeQuantize : public FittedQuantizer {
   Fit fit(const Tensor& magnitudes) const override;
 };
 
-// Recipes for tensors of 1 and of 2 bits; other widths get `recommended`. What comes from a ReLU
-// has no sign, and gets 2 or 3 levels from 0 up, with a learned scale.
+/// The recipe for tensors of 1 bit; other widths get `recommended`. What comes from a ReLU has no
+/// sign, and gets the levels 0 and 1, with a learned scale.
 QuantizerFactory binary(const SignOptions& options = {});
+/// The same for tensors of 2 bits. What comes from a ReLU gets the levels 0, 1 and 2.
 QuantizerFactory ternary(const SignOptions& options = {});
 
 }  // namespace stepgrad::quant

@@ -17,6 +17,7 @@ class StochasticFakeQuantize : public LearnableFakeQuantize {
   Tensor apply(const Tensor& x) override;
 };
 
+/// The recipe `learned`, with stochastic rounding in training.
 nn::Child<Quantizer> stochastic(const Target& target);
 
 }  // namespace stepgrad::quant

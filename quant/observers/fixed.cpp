@@ -15,8 +15,7 @@ FixedQParamsObserver::FixedQParamsObserver(double scale, double zero_point, cons
 }
 
 Grid FixedQParamsObserver::calculate_qparams() const {
-  return as_used(
-      {scale_, zero_point_, spec().range(), {}, spec().scheme == Scheme::float_zero_point});
+  return as_used(spec().grid(scale_, zero_point_));
 }
 
 }  // namespace stepgrad::quant

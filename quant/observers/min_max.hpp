@@ -2,10 +2,9 @@
 
 #include <stepgrad/quant/observers/observer.hpp>
 
-// Each is per tensor, or per channel if its spec has an axis.
 namespace stepgrad::quant {
 
-/// Covers every value seen.
+/// Covers every value seen: per tensor, or per channel if its spec has an axis.
 class MinMaxObserver : public Observer {
  public:
   explicit MinMaxObserver(const GridSpec& spec = {}) : Observer(spec) {}

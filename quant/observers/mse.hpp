@@ -4,7 +4,7 @@
 
 namespace stepgrad::quant {
 
-/// For following a tensor that changes as it trains. Calibration ignores them.
+/// Options of `MseObserver` for a tensor that changes as it trains. Calibration ignores them.
 struct MseOptions {
   /// If set, the range moves this share of the way to each tensor's, in place of the mean.
   std::optional<double> averaging_constant{};

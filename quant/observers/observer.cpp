@@ -24,6 +24,7 @@ Observer::Observer(const GridSpec& spec)
     : min_val(register_buffer("min_val", empty({0}), nn::LoadRule::any_shape)),
       max_val(register_buffer("max_val", empty({0}), nn::LoadRule::any_shape)),
       spec_(spec) {
+  // Each throws for options that no grid can have.
   spec.range();
   Granularity{spec.axis ? std::optional<int64_t>(0) : std::nullopt, spec.group_size}.slices({1});
 }

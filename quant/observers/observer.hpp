@@ -13,8 +13,9 @@ class Observer : public nn::Module {
 
   /// Takes in one tensor. If it holds NaN or infinity, this throws and changes nothing.
   void observe(const Tensor& x);
+  /// Whether it has observed a tensor since it was made or reset.
   bool has_data() const { return min_val->numel() > 0; }
-  /// The grid for what has been seen.
+  /// The grid for what has been seen. Throws if that is nothing.
   virtual Grid calculate_qparams() const;
   /// Forgets what has been seen.
   virtual void reset();
@@ -24,6 +25,7 @@ class Observer : public nn::Module {
   void set_calibrating(bool calibrating) { calibrating_ = calibrating; }
   bool is_calibrating() const { return calibrating_; }
 
+  /// The kind of grid that it proposes.
   const GridSpec& spec() const { return spec_; }
   Tensor forward(const Tensor& x) override;
   std::string extra_repr() const override { return to_string(spec_); }

@@ -5,11 +5,12 @@
 
 namespace stepgrad::quant {
 
+/// The options of `prepare_within`.
 struct MixedPrecisionOptions {
   std::vector<int> widths{2, 3, 4, 5, 6, 8};  ///< Those that a weight may get.
   /// Everything but `weight_bits`. An override that sets a layer's `weight_bits` holds.
   PrepareOptions prepare{};
-  Damage damage = squared_error;
+  Damage damage = squared_error;  ///< How a layer's harm to the output is measured.
   /// What the budget limits, for the prepared and calibrated model; for instance the size of its
   /// converted file.
   std::function<int64_t(nn::Module&)> size = model_bytes;

@@ -34,7 +34,7 @@ std::vector<Sensitivity> sensitivity(nn::Module& model, const Batches& batches,
     if (!entry.quantizer->fake_quant_enabled()) continue;
     cleanup.add([&entry] { entry.quantizer->enable_fake_quant(); });
     entry.quantizer->enable_fake_quant(options.leave_one_out);
-    if (options.activations || entry.weight.master().defined()) found.push_back({entry, 0, 0});
+    if (options.activations || entry.is_weight()) found.push_back({entry, 0, 0});
   }
 
   double examples = 0;

@@ -15,13 +15,14 @@ double divergence(const Tensor& output, const Tensor& reference);
 /// What one quantizer does to the model's output when it is the only one switched on.
 struct Sensitivity {
   Quantized quantized;  ///< Its path, its tensor, and the quantizer itself.
-  double damage;
-  double changed;  ///< The share of predictions (the argmax of the last axis) that change.
+  double damage;        ///< The mean over the examples.
+  double changed;       ///< The share of predictions (the argmax of the last axis) that change.
 };
 
+/// The options of `sensitivity`.
 struct SensitivityOptions {
-  Damage damage = squared_error;
-  bool activations = true;  ///< With `false`, only the weights are measured.
+  Damage damage = squared_error;  ///< Or `divergence`, or your own.
+  bool activations = true;        ///< With `false`, only the weights are measured.
   /// Switches each off in turn, and compares with all on. This suits a model that was trained with
   /// its quantizers, which may not work at all without them.
   bool leave_one_out = false;

@@ -15,7 +15,7 @@ int64_t split_parameters(const nn::Module& model, const char* op,
   std::set<uint64_t> counted;
   for (const Quantized& entry : Preparation::of(model, op).tensors) {
     for (const nn::Trainable& own : entry.quantizer->parameters()) counted.insert(own.id());
-    if (!entry.weight.master().defined() || !entry.quantizer->fake_quant_enabled()) continue;
+    if (!entry.is_weight() || !entry.quantizer->fake_quant_enabled()) continue;
     counted.insert(entry.weight.master().id());
     visit(entry);
   }

@@ -1,14 +1,5 @@
 #include <stepgrad/core/support/check.hpp>
-#include <stepgrad/quant/formats/quantizer.hpp>
-#include <stepgrad/quant/methods/dorefa.hpp>
-#include <stepgrad/quant/methods/gaussian.hpp>
-#include <stepgrad/quant/methods/oscillation.hpp>
-#include <stepgrad/quant/methods/pact.hpp>
-#include <stepgrad/quant/methods/power_of_two.hpp>
-#include <stepgrad/quant/methods/sign.hpp>
-#include <stepgrad/quant/methods/stochastic.hpp>
-#include <stepgrad/quant/prepare/methods.hpp>
-#include <stepgrad/quant/uniform/diffq.hpp>
+#include <stepgrad/quant.hpp>
 
 namespace stepgrad::quant {
 namespace {

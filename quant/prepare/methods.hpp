@@ -6,6 +6,7 @@
 // The methods by name, for command lines, configuration files and other languages.
 namespace stepgrad::quant {
 
+/// A recipe for weights and one for activations, under a name.
 struct Method {
   std::string name, description;
   QuantizerFactory weight_quantizer, activation_quantizer;
@@ -13,8 +14,9 @@ struct Method {
   bool uniform = true;  ///< Otherwise `convert` needs `allow_float`, and keeps float parts.
 };
 
-/// "recommended" comes first.
+/// Every named method. "recommended" comes first.
 const std::vector<Method>& methods();
+/// Their names alone.
 std::vector<std::string> method_names();
 
 /// Options for `prepare`. Throws for an unknown name, and if a method for one width gets neither

@@ -10,12 +10,13 @@ inline constexpr int unquantized = 32;
 
 /// A tensor that needs a quantizer.
 struct Target {
-  int bits;
+  int bits;                               ///< The width that the options ask for.
   Shape shape;                            ///< For an activation, as in the example.
   std::optional<int64_t> channel_axis{};  ///< Set for weights: the axis of the output channels.
   bool non_negative = false;              ///< It comes from a ReLU or the like.
 };
 
+/// A recipe: makes a new quantizer for a tensor.
 using QuantizerFactory = std::function<nn::Child<Quantizer>(const Target&)>;
 
 // The built-in recipes. Weights are symmetric and per channel, activations affine and per tensor.
@@ -36,8 +37,9 @@ struct Override {
   QuantizerFactory weight_quantizer{}, activation_quantizer{};
 };
 
+/// Which activations get a quantizer.
 enum class Placement {
-  /// `everywhere` if the model can then be all integer; otherwise `product_inputs`.
+  /// `product_inputs` if an op with no integer form feeds a product; otherwise `everywhere`.
   automatic,
   /// Wherever an integer model stores a tensor, as around a residual add.
   everywhere,
@@ -45,14 +47,15 @@ enum class Placement {
   product_inputs,
 };
 
+/// The options of `prepare`.
 struct PrepareOptions {
   int weight_bits = 8;      ///< 1 to 16, or `unquantized`.
   int activation_bits = 8;  ///< The same.
   /// For what comes before the first layer with weights. By default, `activation_bits` but at
   /// least 8.
   std::optional<int> input_bits{};
-  QuantizerFactory weight_quantizer = recommended;
-  QuantizerFactory activation_quantizer = recommended;
+  QuantizerFactory weight_quantizer = recommended;      ///< The recipe for weights.
+  QuantizerFactory activation_quantizer = recommended;  ///< That for activations.
   Placement placement = Placement::automatic;
   std::vector<Override> overrides{};  ///< Where several match, the later one wins.
 };

@@ -12,6 +12,7 @@ namespace stepgrad::quant {
 /// that of the float layer, with the output's `scale` and `zero_point`.
 class QuantizedNorm : public nn::Module {
  public:
+  /// Normalizes `x` onto the output's grid.
   QuantizedTensor operator()(const QuantizedTensor& x) const;
   /// Throws: the input must be a QuantizedTensor.
   Tensor forward(const Tensor& x) override;
@@ -52,6 +53,7 @@ struct FromFloat {
   }
 };
 
+/// `nn::LayerNorm` on codes. Make it with `from_float` or `from_reference`.
 class LayerNorm : public QuantizedNorm, public FromFloat<LayerNorm, nn::LayerNorm> {
   friend FromFloat;
   LayerNorm(const nn::LayerNorm& layer, const Grid& output, bool has_range)
@@ -62,6 +64,7 @@ class LayerNorm : public QuantizedNorm, public FromFloat<LayerNorm, nn::LayerNor
   Shape normalized_shape_;
 };
 
+/// `nn::GroupNorm` on codes. Make it with `from_float` or `from_reference`.
 class GroupNorm : public QuantizedNorm, public FromFloat<GroupNorm, nn::GroupNorm> {
   friend FromFloat;
   GroupNorm(const nn::GroupNorm& layer, const Grid& output, bool has_range)
@@ -88,6 +91,7 @@ class InstanceNormNd : public QuantizedNorm {
   int64_t channels_;
 };
 
+/// `nn::InstanceNorm` on codes. Make it with `from_float` or `from_reference`.
 template <int axes>
 class InstanceNorm : public InstanceNormNd,
                      public FromFloat<InstanceNorm<axes>, nn::InstanceNorm<axes>> {

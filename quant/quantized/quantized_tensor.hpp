@@ -13,16 +13,18 @@ class QuantizedTensor {
   /// From codes that are on `grid` already.
   static QuantizedTensor from_codes(const Tensor& codes, const Grid& grid);
 
+  /// The codes.
   const Tensor& int_repr() const { return codes_; }
+  /// The float32 values that they stand for.
   Tensor dequantize() const;
   const Grid& grid() const { return grid_; }
   const Shape& shape() const { return codes_.shape(); }
   DType dtype() const { return codes_.dtype(); }
 
-  // For a grid per tensor.
+  /// The scale and the zero point of a grid per tensor.
   double q_scale() const;
   int64_t q_zero_point() const;
-  // For a grid per channel or per group.
+  /// The parts of a grid per channel or per group.
   const Tensor& q_per_channel_scales() const;
   Tensor q_per_channel_zero_points() const;
   int64_t q_per_channel_axis() const;
@@ -35,9 +37,9 @@ class QuantizedTensor {
   Tensor codes_;
 };
 
-// Over the whole range of `dtype`: uint8, int8 or int16.
+/// Quantizes over the whole range of `dtype`: uint8, int8 or int16.
 QuantizedTensor quantize_per_tensor(const Tensor& x, double scale, int64_t zero_point, DType dtype);
-/// Zero points given as floats are not rounded.
+/// The same with a grid for each index along `axis`. Zero points given as floats are not rounded.
 QuantizedTensor quantize_per_channel(const Tensor& x, const Tensor& scales,
                                      const Tensor& zero_points, int64_t axis, DType dtype);
 /// On the affine grid that covers `x`.

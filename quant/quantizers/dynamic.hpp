@@ -5,6 +5,7 @@
 
 namespace stepgrad::quant {
 
+/// The options of `DynamicFakeQuantize`.
 struct DynamicOptions {
   bool per_row = false;  ///< A grid for each run along the last axis, such as each token.
 };
@@ -28,9 +29,9 @@ class DynamicFakeQuantize : public Quantizer {
   Attributes attributes_;
 };
 
-/// The op that the module runs, and the grid that it finds. Being one op, it does not show a
-/// recorder that grid as if it were a constant.
+/// What the module runs. Being one op, it does not show a recorder its grid as if that were fixed.
 Tensor dynamic_fake_quantize(const Tensor& x, const Attributes& attributes);
+/// The grid that this op finds for `x`.
 Grid dynamic_grid(const Tensor& x, const Attributes& attributes);
 
 }  // namespace stepgrad::quant

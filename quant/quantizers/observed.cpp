@@ -11,8 +11,7 @@ FakeQuantize::FakeQuantize(const nn::Child<Observer>& observer)
 
 Grid FakeQuantize::grid() const {
   require_data(scale->numel() > 0);
-  return {scale, zero_point, spec().range(), spec().granularity(),
-          spec().scheme == Scheme::float_zero_point};
+  return spec().grid(scale, zero_point);
 }
 
 void FakeQuantize::begin_calibration() {

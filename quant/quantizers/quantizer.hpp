@@ -18,6 +18,7 @@ class Quantizer : public nn::Module {
 
   /// The grid in use, without gradients. Throws if there is none yet.
   virtual Grid grid() const = 0;
+  /// The kind of grid that it uses.
   const GridSpec& spec() const { return spec_; }
   /// How the grid is found, in a word or two, for `summary`.
   virtual std::string method() const { return type_name(); }
@@ -38,7 +39,9 @@ class Quantizer : public nn::Module {
   /// Keeps what was observed, as the start of training.
   virtual void end_calibration() {}
 
+  /// Sets whether it observes in training.
   void enable_observer(bool enabled = true) const { observer_enabled_->fill_(enabled); }
+  /// Sets whether it rounds. If not, it returns its input.
   void enable_fake_quant(bool enabled = true) const { fake_quant_enabled_->fill_(enabled); }
   bool observer_enabled() const { return *observer_enabled_->data<uint8_t>() != 0; }
   bool fake_quant_enabled() const { return *fake_quant_enabled_->data<uint8_t>() != 0; }
@@ -50,6 +53,7 @@ class Quantizer : public nn::Module {
  protected:
   /// Learns from `x`. It runs without gradients, and if it throws it must have changed nothing.
   virtual void adapt(const Tensor& /*x*/) {}
+  /// Quantizes `x`: by default, `fake_quantize` on `grid()`.
   virtual Tensor apply(const Tensor& x);
   /// Throws the error for a quantizer that is used before it has seen data.
   static void require_data(bool has_data);
@@ -62,8 +66,9 @@ class Quantizer : public nn::Module {
 
 /// Every quantizer in a model, by path.
 nn::Named<Quantizer*> named_quantizers(nn::Module& model);
-/// Sets that switch of every quantizer in a model.
+/// Calls `enable_observer` on every quantizer in a model.
 void enable_observers(nn::Module& model, bool enabled = true);
+/// Calls `enable_fake_quant` on every quantizer in a model.
 void enable_fake_quant(nn::Module& model, bool enabled = true);
 
 }  // namespace stepgrad::quant

@@ -233,3 +233,7 @@ TEST_CASE("a learned grid follows the data for as long as quantization is off") 
   CHECK(quantizer.grid().scale.item() == 1);
   CHECK(quantizer.is_learning());
 }
+
+TEST_CASE("a range needs as many maxima as minima") {
+  CHECK_THROWS_WITH(quant::grid_for_range({}, {zeros({3}), ones({1})}), mentions("3 minima and 1"));
+}

@@ -1,14 +1,8 @@
 #include <algorithm>
-#include <stepgrad/quant/equalization/folding.hpp>
+#include <stepgrad/quant/equalization/scale_folder.hpp>
+#include <stepgrad/quant/graph/roles.hpp>
 
 namespace stepgrad::quant {
-namespace {
-
-bool is_one_of(const std::string& name, std::initializer_list<std::string_view> names) {
-  return std::find(names.begin(), names.end(), name) != names.end();
-}
-
-}  // namespace
 
 ScaleFolder::ScaleFolder(const Graph& graph, const std::vector<Tensor>& parameters)
     : graph_(graph), users_(graph.users()) {
@@ -34,7 +28,7 @@ std::optional<ScaleFolder::Fold> ScaleFolder::find(int value, int channel_axis) 
 
 /// Where the channels lie in the input of an op that passes a positive factor on.
 std::optional<int> ScaleFolder::axis_before(const Graph::Op& op, int axis) const {
-  if (is_one_of(op.name, {"relu", "leaky_relu", "dropout", "contiguous", "clone"})) return axis;
+  if (named(op, {"relu", "leaky_relu", "dropout", "contiguous", "clone"})) return axis;
   if (op.name == "permute") return op.attributes.shape("dims")[axis];
   const Shape& after = graph_.values[op.output].shape;
   if (op.name.ends_with("_pool")) {
@@ -59,10 +53,10 @@ std::optional<ScaleFolder::Fold> ScaleFolder::fold_into(const Graph::Op& op, int
     channels = rank - 1 - op.attributes.shape("stride").size();
     weight_axis = static_cast<int>(op.attributes.integer("transposed"));
     if (weight_axis == 1 && op.attributes.integer("groups") != 1) return {};
-  } else if (is_one_of(op.name, {"linear", "layer_norm", "rms_norm"})) {
+  } else if (named(op, {"linear", "layer_norm", "rms_norm"})) {
     channels = rank - 1;
     if (op.name != "linear" && op.attributes.integer("axes") != 1) return {};
-  } else if (!is_one_of(op.name, {"batch_norm", "group_norm", "instance_norm"})) {
+  } else if (!named(op, {"batch_norm", "group_norm", "instance_norm"})) {
     return {};
   }
   if (axis != channels || op.inputs[1] == Graph::none) return {};
