@@ -1,13 +1,14 @@
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cerrno>
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <stepgrad/core/io/atomic_file.hpp>
 #include <stepgrad/core/support/check.hpp>
 
@@ -26,6 +27,34 @@ std::string folder_of(const std::string& path) {
   return slash == std::string::npos ? "./" : path.substr(0, slash + 1);
 }
 
+/// Hidden, and short enough to be a file's name.
+std::string temporary_for(const std::string& path, int attempt) {
+  return fmt::format("{}.{}.stepgrad-{}.tmp", folder_of(path),
+                     path.substr(path.rfind('/') + 1, 200), attempt);
+}
+
+bool still_names(const std::string& path, int descriptor) {
+  struct stat named {
+  }, opened{};
+  return lstat(path.c_str(), &named) == 0 && fstat(descriptor, &opened) == 0 &&
+         named.st_dev == opened.st_dev && named.st_ino == opened.st_ino;
+}
+
+/// A writer locks its temporary file, and the system lifts the lock however the writer ends.
+void remove_if_abandoned(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+  if (descriptor < 0) return;
+  if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 && still_names(path, descriptor))
+    unlink(path.c_str());
+  close(descriptor);
+}
+
+/// False if another writer has just taken the new file for abandoned. Without locks, none can.
+bool hold(const std::string& path, int descriptor) {
+  return (flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) &&
+         still_names(path, descriptor);
+}
+
 }  // namespace
 
 AtomicFile::AtomicFile(const std::string& path) : path_(follow_links(path)) {
@@ -35,18 +64,21 @@ AtomicFile::AtomicFile(const std::string& path) : path_(follow_links(path)) {
                  "cannot write '{}': expected the name of an ordinary file", path);
   if (exists) check(access(path_.c_str(), W_OK) == 0);
 
-  static std::atomic<int> serial = 0;
-  do {
-    temporary_ = fmt::format("{}.stepgrad-{}-{}.tmp", folder_of(path_), getpid(), serial++);
+  for (int attempt = 0;; ++attempt) {
+    temporary_ = temporary_for(path_, attempt);
+    remove_if_abandoned(temporary_);
     descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  } while (descriptor_ < 0 && errno == EEXIST);
-  check(descriptor_ >= 0);
+    check(descriptor_ >= 0 || errno == EEXIST);
+    if (descriptor_ < 0) continue;
+    if (hold(temporary_, descriptor_)) break;
+    close(descriptor_);
+  }
   if (exists) fchmod(descriptor_, old.st_mode & 0777U);
 }
 
 AtomicFile::~AtomicFile() {
-  close(descriptor_);
   if (!temporary_.empty()) unlink(temporary_.c_str());
+  close(descriptor_);
 }
 
 void AtomicFile::check(bool succeeded) const {
@@ -62,8 +94,10 @@ void AtomicFile::write(std::string_view bytes) {
   }
 }
 
+void AtomicFile::sync() { check(fsync(descriptor_) == 0); }
+
 void AtomicFile::commit() {
-  check(fsync(descriptor_) == 0);
+  sync();
   check(std::rename(temporary_.c_str(), path_.c_str()) == 0);
   temporary_.clear();
   // Makes the new name last too. Not every file system can, and the file is whole either way.
@@ -74,9 +108,16 @@ void AtomicFile::commit() {
 }
 
 void write_file_atomically(const std::string& path, std::string_view bytes) {
-  AtomicFile file(path);
-  file.write(bytes);
-  file.commit();
+  write_files_atomically({{path, bytes}});
+}
+
+void write_files_atomically(const std::vector<FileContents>& files) {
+  std::deque<AtomicFile> written;
+  for (const auto& [path, bytes] : files) {
+    written.emplace_back(path).write(bytes);
+    written.back().sync();
+  }
+  for (AtomicFile& file : written) file.commit();
 }
 
 }  // namespace stepgrad

@@ -2,11 +2,13 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace stepgrad {
 
 /// Writes beside `path`, and puts the result in its place on `commit`. Whatever fails, even the
-/// power, `path` holds its old contents or all of the new ones.
+/// power, `path` holds its old contents or all of the new ones. The temporary file that a killed
+/// process leaves is removed by the next write to `path`.
 class AtomicFile {
  public:
   explicit AtomicFile(const std::string& path);
@@ -16,6 +18,8 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::string_view bytes);
+  /// Waits for the disk. Some file systems say only now that they are full.
+  void sync();
   void commit();
 
  private:
@@ -26,5 +30,12 @@ class AtomicFile {
 };
 
 void write_file_atomically(const std::string& path, std::string_view bytes);
+
+struct FileContents {
+  std::string path;
+  std::string_view bytes;
+};
+/// For files that belong together: none is replaced until all are on the disk.
+void write_files_atomically(const std::vector<FileContents>& files);
 
 }  // namespace stepgrad

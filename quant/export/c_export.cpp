@@ -256,12 +256,7 @@ CFiles to_c(const IntegerModel& model, const std::string& name, const CExportOpt
 void export_c(const IntegerModel& model, const std::string& path_stem,
               const CExportOptions& options) {
   const CFiles files = to_c(model, path_stem.substr(path_stem.rfind('/') + 1), options);
-  AtomicFile header(path_stem + ".h");
-  AtomicFile source(path_stem + ".c");
-  header.write(files.header);
-  source.write(files.source);
-  source.commit();
-  header.commit();
+  write_files_atomically({{path_stem + ".c", files.source}, {path_stem + ".h", files.header}});
 }
 
 }  // namespace stepgrad::quant
