@@ -1,5 +1,3 @@
-#include <zlib.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -9,7 +7,7 @@
 #include <stepgrad/core/io/atomic_file.hpp>
 #include <stepgrad/core/io/input_file.hpp>
 #include <stepgrad/core/io/raw_array.hpp>
-#include <stepgrad/core/io/safetensors_header.hpp>
+#include <stepgrad/core/io/safetensors_seal.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/support/function_ref.hpp>
 #include <stepgrad/core/tensor/float16.hpp>
@@ -21,7 +19,6 @@ using safetensors::Entry;
 using safetensors::Header;
 
 static_assert(std::endian::native == std::endian::little, "the format is little-endian");
-constexpr const char* checksum_key = "stepgrad.crc32";
 constexpr int64_t length_bytes = 8;
 
 struct StoredType {
@@ -54,8 +51,11 @@ const StoredType& stored_type(const Entry& entry) {
                   entry.name, entry.dtype));
 }
 
-std::string_view bytes_of(const Tensor& raw) {
-  return {static_cast<const char*>(raw.raw_data()), static_cast<size_t>(raw.nbytes())};
+safetensors::Contents contents_of(const std::vector<Tensor>& raw) {
+  safetensors::Contents contents;
+  for (const Tensor& x : raw)
+    contents.emplace_back(static_cast<const char*>(x.raw_data()), x.nbytes());
+  return contents;
 }
 
 /// The indices of the entries, stably sorted by `key`.
@@ -68,33 +68,9 @@ std::vector<size_t> sorted_by(const std::vector<Entry>& entries, Key key) {
   return order;
 }
 
-/// Of the contents, not the layout, so that it survives a rewrite by another library.
-std::string checksum(const Header& header, const std::vector<Tensor>& raw) {
-  uLong crc = 0;
-  const auto add = [&](std::string_view field) {
-    const uint64_t size = field.size();
-    crc = crc32_z(crc, reinterpret_cast<const Bytef*>(&size), sizeof size);
-    if (size > 0) crc = crc32_z(crc, reinterpret_cast<const Bytef*>(field.data()), size);
-  };
-  for (const auto& [key, value] : header.metadata) {
-    add(key);
-    add(value);
-  }
-  for (const size_t i : sorted_by(header.entries, [](auto& e) { return std::tie(e.name); })) {
-    add(header.entries[i].name);
-    add(header.entries[i].dtype);
-    add(to_string(header.entries[i].shape));
-    add(bytes_of(raw[i]));
-  }
-  return fmt::format("{:08x}", crc);
-}
-
 void write(const TensorFile& file, const SafetensorsWriteOptions& options,
            FunctionRef<void(std::string_view)> emit) {
   const Unobserved unobserved;
-  STEPGRAD_CHECK(file.metadata.count(checksum_key) == 0, ValueError,
-                 "safetensors: the metadata key '{}' is reserved; set the option checksum",
-                 checksum_key);
   const std::set<std::string> halves(options.float16.begin(), options.float16.end());
   for (const std::string& name : halves) {
     STEPGRAD_CHECK(file.tensors.contains(name) && file.tensors.at(name).dtype() == float32,
@@ -116,13 +92,14 @@ void write(const TensorFile& file, const SafetensorsWriteOptions& options,
     header.entries[i].offsets = {offset, offset + raw[i].nbytes()};
     offset += raw[i].nbytes();
   }
-  if (options.checksum) header.metadata.emplace(checksum_key, checksum(header, raw));
+  const safetensors::Contents contents = contents_of(raw);
+  safetensors::seal(header, contents, file.format);
 
   const std::string text = safetensors::format_header(header);
   const uint64_t length = text.size();
   emit({reinterpret_cast<const char*>(&length), length_bytes});
   emit(text);
-  for (const size_t i : order) emit(bytes_of(raw[i]));
+  for (const size_t i : order) emit(contents[i]);
 }
 
 void check_size(const Entry& entry) {
@@ -154,7 +131,7 @@ void check_layout(const std::vector<Entry>& entries, int64_t data_bytes) {
                  "the header describes {} bytes of data, and the file holds {}", end, data_bytes);
 }
 
-TensorFile read(int64_t size, SafetensorsReadOptions options,
+TensorFile read(int64_t size, const std::optional<FileFormat>& expected,
                 FunctionRef<void(int64_t offset, void* to, int64_t bytes)> fetch) {
   int64_t length = -1;
   if (size >= length_bytes) fetch(0, &length, length_bytes);
@@ -168,9 +145,6 @@ TensorFile read(int64_t size, SafetensorsReadOptions options,
   const int64_t data_start = length_bytes + length;
   check_layout(header.entries, size - data_start);
 
-  const auto stated = header.metadata.extract(checksum_key);
-  STEPGRAD_CHECK(stated || !options.require_checksum, FileError,
-                 "it has no checksum, so it is damaged or another kind of file");
   const Unobserved unobserved;
   std::vector<Tensor> raw;
   for (const Entry& entry : header.entries) {
@@ -178,10 +152,9 @@ TensorFile read(int64_t size, SafetensorsReadOptions options,
     if (tensor.numel() > 0)
       fetch(data_start + entry.offsets[0], tensor.mutable_raw_data(), tensor.nbytes());
   }
-  STEPGRAD_CHECK(!stated || stated.mapped() == checksum(header, raw), FileError,
-                 "its checksum does not match, so it was damaged or changed after it was written");
+  FileFormat format = safetensors::unseal(header, contents_of(raw), expected);
 
-  TensorFile file{{}, std::move(header.metadata)};
+  TensorFile file{{}, std::move(header.metadata), std::move(format)};
   for (size_t i = 0; i < raw.size(); ++i) {
     const Tensor tensor = std::move(raw[i]);
     const auto decode = stored_type(header.entries[i]).decode;
@@ -199,10 +172,10 @@ void save_safetensors(const std::string& path, const TensorFile& file,
   output.commit();
 }
 
-TensorFile load_safetensors(const std::string& path, SafetensorsReadOptions options) {
+TensorFile load_safetensors(const std::string& path, const std::optional<FileFormat>& expected) {
   const InputFile input(path);
   try {
-    return read(input.size(), options,
+    return read(input.size(), expected,
                 [&](int64_t offset, void* to, int64_t bytes) { input.read(offset, to, bytes); });
   } catch (const Error& error) {
     throw FileError(fmt::format("cannot load '{}': {}", path, error.what()));
@@ -215,9 +188,9 @@ std::string encode_safetensors(const TensorFile& file, const SafetensorsWriteOpt
   return encoded;
 }
 
-TensorFile decode_safetensors(std::string_view bytes, SafetensorsReadOptions options) {
+TensorFile decode_safetensors(std::string_view bytes, const std::optional<FileFormat>& expected) {
   try {
-    return read(std::ssize(bytes), options, [&](int64_t offset, void* to, int64_t count) {
+    return read(std::ssize(bytes), expected, [&](int64_t offset, void* to, int64_t count) {
       std::memcpy(to, bytes.data() + offset, count);
     });
   } catch (const Error& error) {

@@ -79,7 +79,7 @@ void describe_model_file(const std::string& path, const std::string& architectur
                          const nn::Schema& schema) {
   TensorFile file = load_safetensors(path);
   file.metadata[description_key] = description(architecture, schema);
-  save_safetensors(path, file, {.checksum = true});
+  save_safetensors(path, file);
 }
 
 SavedModel::SavedModel(const std::string& run_or_file) : path(file_of(run_or_file, model_file)) {
@@ -94,13 +94,13 @@ SavedModel::SavedModel(const std::string& run_or_file) : path(file_of(run_or_fil
   } catch (const std::exception& error) {
     throw FileError(fmt::format("cannot load '{}': {}", path, error.what()));
   }
-  const std::string& kind = file.metadata["stepgrad.kind"];
+  const std::string& kind = file.format.kind;
   if (kind == "integer_model") {
     integer = quant::IntegerModel::load(path);
     return;
   }
   in_float = make_model(architecture, schema);
-  if (kind == "uniform_state") {
+  if (kind == "quantized_state") {
     quant::restore_quantized_state(*in_float, quant::QuantizedState::load(path));
   } else {
     nn::load(*in_float, path);

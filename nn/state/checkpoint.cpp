@@ -7,6 +7,8 @@
 namespace stepgrad::nn {
 namespace {
 
+FileFormat checkpoint_format() { return {"checkpoint", 1}; }
+
 /// For state that is not held as a tensor: `value` is saved, and `restore` gets the loaded one.
 void list_copy(Archive& archive, const std::string& name, Tensor value,
                const std::function<void(const Tensor&)>& restore) {
@@ -71,11 +73,11 @@ void Checkpoint::list_state(Archive& archive) const {
 }
 
 void Checkpoint::save(const std::string& path) const {
-  save_state_file(path, StateKind::checkpoint, [this](Archive& archive) { list_state(archive); });
+  save_state_file(path, checkpoint_format(), [this](Archive& archive) { list_state(archive); });
 }
 
 void Checkpoint::load(const std::string& path) const {
-  load_state_file(path, StateKind::checkpoint, [this](Archive& archive) { list_state(archive); });
+  load_state_file(path, checkpoint_format(), [this](Archive& archive) { list_state(archive); });
 }
 
 }  // namespace stepgrad::nn

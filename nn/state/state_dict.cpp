@@ -28,11 +28,11 @@ IncompatibleKeys load_state_dict(Module& model, const StateDict& state, LoadOpti
 }
 
 void save(const Module& model, const std::string& path) {
-  save_state_file(path, StateKind::model, parts_of(model));
+  save_state_file(path, FileFormat(), parts_of(model));
 }
 
 IncompatibleKeys load(Module& model, const std::string& path, LoadOptions options) {
-  return load_state_file(path, StateKind::model, parts_of(model), options.strict);
+  return load_state_file(path, FileFormat(), parts_of(model), options.strict);
 }
 
 }  // namespace stepgrad::nn

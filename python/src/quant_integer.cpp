@@ -54,8 +54,12 @@ void bind_model(nb::module_& module) {
           "save", [](const IntegerModel& model, const Path& path) { model.save(path); }, "path"_a,
           unlocked, "Writes one safetensors file, atomically.")
       .def_static(
-          "load", [](const Path& path) { return IntegerModel::load(path); }, "path"_a, unlocked,
-          "Reads and checks a file that `save` wrote.")
+          "load",
+          [](const Path& path, std::optional<int64_t> max_bytes) {
+            return IntegerModel::load(path, {max_bytes});
+          },
+          "path"_a, nb::kw_only(), "max_bytes"_a = nb::none(), unlocked,
+          "Reads and checks a file that `save` wrote. `max_bytes` limits the memory that it needs.")
       .def("file_size", &IntegerModel::file_size, unlocked, "The bytes that `save` writes.")
       .def("float_parts", &IntegerModel::float_parts, "The ops that run in float, if any.")
       .def_prop_ro("labels", [](const IntegerModel& model) { return model.program().labels; })

@@ -107,8 +107,8 @@ bool same_constants(const Layer& a, const Layer& b) {
   }
   if (const auto* slice = std::get_if<integer::Slice>(&a.operation))
     return slice->start == std::get<integer::Slice>(b.operation).start;
-  if (const auto* table = std::get_if<integer::Table>(&a.operation))
-    return table->entries == std::get<integer::Table>(b.operation).entries;
+  if (const auto* table = std::get_if<integer::LookupTable>(&a.operation))
+    return table->entries == std::get<integer::LookupTable>(b.operation).entries;
   return a.requantization() == nullptr || *a.requantization() == *b.requantization();
 }
 

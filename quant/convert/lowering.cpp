@@ -178,7 +178,7 @@ std::optional<int> Lowering::round_table_to(const TargetGrid& grid, int value) {
   if (!results.defined() || graph_.values[value].dtype != float32) return {};
   const Value target =
       grid ? *grid : fine_grid(amax(where(isfinite(results), abs(results), 0)).item());
-  Table table;
+  LookupTable table;
   for (const double result : results.to_vector<double>())
     table.entries.push_back(nearest_code(result, target));
   builder.name = graph_.producer(value)->path;

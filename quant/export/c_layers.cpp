@@ -203,7 +203,7 @@ struct LayerWriter {
                      {"epsilon", op.epsilon}});
   }
 
-  Buffer operator()(const Table& op) const {
+  Buffer operator()(const LookupTable& op) const {
     unit.use(kernel::look_up, output.dtype);
     return run(fmt::format("look_up_{}", to_string(output.dtype)),
                {unit.array("table", tensor(op.entries).to(output.dtype)),

@@ -204,7 +204,7 @@ struct LayerWriter {
     return finish(w.normalize(x(), op.group_size, eps, output), std::ldexp(1, -op.fraction_bits));
   }
 
-  Name operator()(const Table& op) const {
+  Name operator()(const LookupTable& op) const {
     const Name codes = w.node("Cast", {w.codes_of(layer.inputs[0])}, {{"to", element_type(int32)}});
     const Shape size{std::ssize(op.entries)};
     if (output.dtype == uint8) {

@@ -183,7 +183,7 @@ Step make_step(const AveragePool& op, const Ports& ports) {
       };
 }
 
-Step make_step(const Table& op, const Ports& ports) {
+Step make_step(const LookupTable& op, const Ports& ports) {
   return [ports, entries = op.entries](Inputs x, int64_t batch) {
     Tensor result = ports.new_output(batch);
     const auto look_up = [input = x[0].data<uint8_t>(), table = entries.data(),

@@ -10,8 +10,7 @@
 namespace stepgrad::quant {
 namespace {
 
-constexpr const char *kind_key = "stepgrad.kind", *kind = "integer_model";
-constexpr const char *version_key = "stepgrad.version", *version = "1";
+FileFormat integer_model_format() { return {"integer_model", 1}; }
 constexpr int64_t max_graph_bytes = int64_t{1} << 24;
 
 /// As plain text, the graph of a deep, narrow model would outweigh its weights.
@@ -41,35 +40,26 @@ TensorFile encode(const integer::Program& program) {
   STEPGRAD_CHECK(std::ssize(stored.graph) <= max_graph_bytes, ValueError,
                  "save: the graph and its labels take {} bytes, and a file may hold {}",
                  stored.graph.size(), max_graph_bytes);
-  return {{{"graph", deflated(stored.graph)}, {"data", stored.data}},
-          {{kind_key, kind}, {version_key, version}}};
-}
-
-integer::Program decode(TensorFile file) {
-  STEPGRAD_CHECK(file.metadata[kind_key] == kind, FileError,
-                 "it is no integer model; IntegerModel::load reads what IntegerModel::save wrote");
-  STEPGRAD_CHECK(
-      file.metadata[version_key] == version, FileError,
-      "it has format version {:.40}, and this stepgrad reads version {}; use the release "
-      "that wrote it",
-      file.metadata[version_key], version);
-  return integer::from_json({inflated(file.tensors.at("graph")), file.tensors.at("data")});
+  return {{{"graph", deflated(stored.graph)}, {"data", stored.data}}, {}, integer_model_format()};
 }
 
 }  // namespace
 
 void IntegerModel::save(const std::string& path) const {
-  save_safetensors(path, encode(program()), {.checksum = true});
+  save_safetensors(path, encode(program()));
 }
 
 int64_t IntegerModel::file_size() const {
-  return std::ssize(encode_safetensors(encode(program()), {.checksum = true}));
+  return std::ssize(encode_safetensors(encode(program())));
 }
 
-IntegerModel IntegerModel::load(const std::string& path) {
-  const TensorFile file = load_safetensors(path, {.require_checksum = true});
+IntegerModel IntegerModel::load(const std::string& path, IntegerLoadOptions options) {
+  const TensorFile file = load_safetensors(path, integer_model_format());
   try {
-    return IntegerModel(decode(file));
+    const Tensor &graph = file.tensors.at("graph"), &data = file.tensors.at("data");
+    const int64_t max_bytes =
+        options.max_bytes.value_or((int64_t{256} << 20) + 128 * (graph.nbytes() + data.nbytes()));
+    return IntegerModel(integer::from_json({inflated(graph), data}, max_bytes), max_bytes);
   } catch (const Error& error) {
     throw FileError(fmt::format("cannot load '{}': {}", path, error.what()));
   }

@@ -5,6 +5,7 @@
 #include <stepgrad/core/support/parallel.hpp>
 #include <stepgrad/quant/integer/json.hpp>
 #include <stepgrad/quant/integer/json_fields.hpp>
+#include <stepgrad/quant/integer/memory.hpp>
 #include <stepgrad/quant/integer/validate.hpp>
 #include <stepgrad/quant/packing/pack.hpp>
 #include <unordered_map>
@@ -15,7 +16,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int max_depth = 12;
-constexpr int64_t max_array_bytes = int64_t{1} << 32;  // Counting a shared array at each use.
+constexpr double json_item_bytes = 96;  // Parsed, and again in the program.
 constexpr int widest_packed = 15;
 
 template <class T>
@@ -24,6 +25,12 @@ template <class T>
 concept Record = requires(T& x) {
   fields(x);
 };
+
+/// Files name the alternatives of a variant, and so do not depend on their order.
+const char* name_at(size_t index, const Operation& /*x*/) { return kind_name(index); }
+const char* name_at(size_t index, const decltype(Attribute::value)& /*x*/) {
+  return std::array{"integer", "real", "sizes"}.at(index);
+}
 
 /// Stored codes count from this one. Those too wide to pack are int16.
 int32_t origin_of(const CodeRange& range) {
@@ -43,7 +50,7 @@ class Writer {
   Json write(T x) {
     return append(&x, sizeof x);
   }
-  Json write(DType x) { return static_cast<int>(x); }
+  Json write(DType x) { return stepgrad::to_string(x); }
   Json write(const std::string& x) { return x; }
   Json write(const Shape& x) { return std::vector<int64_t>(x.begin(), x.end()); }
   template <class T>
@@ -62,8 +69,8 @@ class Writer {
   }
   template <class... T>
   Json write(const std::variant<T...>& x) {
-    return Json::array(
-        {x.index(), std::visit([this](const auto& held) { return this->write(held); }, x)});
+    return Json::array({name_at(x.index(), x),
+                        std::visit([this](const auto& held) { return this->write(held); }, x)});
   }
   template <Record T>
   Json write(const T& x) {
@@ -105,8 +112,8 @@ class Writer {
 
 class Reader {
  public:
-  explicit Reader(const Tensor& data)
-      : data_(static_cast<const char*>(data.raw_data()), data.nbytes()) {}
+  Reader(const Tensor& data, MemoryBudget& budget)
+      : data_(static_cast<const char*>(data.raw_data()), data.nbytes()), budget_(budget) {}
 
   template <std::integral T>
   void read(const Json& json, T& x) {
@@ -120,9 +127,9 @@ class Reader {
   void read(const Json& json, T& x) {
     x = *elements(json, {}, dtype_of<T>()).template data<T>();
   }
-  void read(const Json& json, DType& x) {
-    x = static_cast<DType>(get<uint8_t>(json));
-    expect(x <= float64, "a known dtype");
+  static void read(const Json& json, DType& x) {
+    for (x = bool_; json != stepgrad::to_string(x); x = static_cast<DType>(static_cast<int>(x) + 1))
+      expect(x != float64, "a known dtype");
   }
   static void read(const Json& json, std::string& x) { x = json.get<std::string>(); }
   void read(const Json& json, Shape& x) {
@@ -148,7 +155,7 @@ class Reader {
   }
   template <size_t index = 0, class... T>
   void read(const Json& json, std::variant<T...>& x) {
-    if (get<size_t>(list(json, 2)[0]) == index) return read(json[1], x.template emplace<index>());
+    if (list(json, 2)[0] == name_at(index, x)) return read(json[1], x.template emplace<index>());
     if constexpr (index + 1 < sizeof...(T)) return read<index + 1>(json, x);
     expect(false, "a known kind of layer or attribute");
   }
@@ -191,8 +198,7 @@ class Reader {
     const auto offset = get<size_t>(list(json, 2)[0]);
     const auto size = get<size_t>(json[1]);
     expect(offset <= data_.size() && size <= data_.size() - offset, "arrays within the data");
-    taken_ += static_cast<int64_t>(size);
-    expect(taken_ <= max_array_bytes, "at most 4 GiB of arrays");
+    budget_.spend(static_cast<double>(size));  // At each use of a shared array.
     return data_.substr(offset, size);
   }
   Tensor elements(const Json& json, const Shape& shape, DType dtype) {
@@ -209,6 +215,7 @@ class Reader {
     const auto shape = get<Shape>(list(json, 2)[0]);
     check_size(shape);
     const int64_t size = shape.numel();
+    budget_.spend(2 * static_cast<double>(size));
     const Tensor levels =
         range.bits() > widest_packed
             ? elements(json[1], shape, int16)
@@ -217,27 +224,32 @@ class Reader {
   }
 
   std::string_view data_;
-  int64_t taken_ = 0;
+  MemoryBudget& budget_;
 };
 
 }  // namespace
 
-JsonProgram to_json(const Program& program) {
+JsonProgram to_json(const Program& program) try {
   const Unobserved unobserved;
   Writer writer;
-  std::string graph = writer.write(program).dump(-1, ' ', false, Json::error_handler_t::replace);
+  std::string graph = writer.write(program).dump();
   return {std::move(graph),
           from_blob(writer.data.data(), {std::ssize(writer.data)}, uint8).clone()};
+} catch (const Json::type_error&) {
+  throw ValueError("save: got a label or a module's name that is not valid UTF-8");
 }
 
-Program from_json(const JsonProgram& stored) try {
-  const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
-    STEPGRAD_CHECK(depth <= max_depth, FileError, "its graph is nested too deeply");
+Program from_json(const JsonProgram& stored, int64_t max_bytes) try {
+  MemoryBudget budget(max_bytes);
+  const auto within_limits = [&](int depth, Json::parse_event_t event, Json& /*parsed*/) {
+    STEPGRAD_CHECK(depth <= max_depth && event != Json::parse_event_t::object_start, FileError,
+                   "its graph is nested too deeply, or in other things than lists");
+    budget.spend(json_item_bytes);
     return true;
   };
   const Unobserved unobserved;
   Program program;
-  Reader(stored.data).read(Json::parse(stored.graph, limit_depth), program);
+  Reader(stored.data, budget).read(Json::parse(stored.graph, within_limits), program);
   return program;
 } catch (const Json::exception& error) {
   throw FileError(fmt::format("its graph is malformed: {:.200}", error.what()));

@@ -12,6 +12,6 @@ struct JsonProgram {
 
 JsonProgram to_json(const Program& program);
 /// Checks the form and the sizes. Whether the program makes sense is for `validate` to say.
-Program from_json(const JsonProgram& stored);
+Program from_json(const JsonProgram& stored, int64_t max_bytes);
 
 }  // namespace stepgrad::quant::integer

@@ -1,7 +1,7 @@
 #pragma once
 
 // The fields of each part of a program, in the order that the file has them. Writing and reading
-// both go by these lists, so a change here, or to the order of `Operation`, is a new file version.
+// both go by these lists, so a change here is a new version of the format.
 
 #include <stepgrad/quant/integer/program.hpp>
 #include <tuple>
@@ -54,7 +54,7 @@ inline auto fields(AveragePool& x) { return std::tie(x.pooling, x.numerator, x.r
 inline auto fields(Normalize& x) {
   return std::tie(x.group_size, x.variance_shift, x.epsilon, x.fraction_bits, x.requantization);
 }
-inline auto fields(Table& x) { return std::tie(x.entries); }
+inline auto fields(LookupTable& x) { return std::tie(x.entries); }
 inline auto fields(MaxPool& x) { return std::tie(x.pooling, x.minimum); }
 inline auto fields(Permute& x) { return std::tie(x.dims); }
 inline auto fields(Slice& x) { return std::tie(x.axis, x.start, x.step); }

@@ -32,8 +32,8 @@ struct IntegerModel::Compiled {
                                bool keep_all) const;
 };
 
-IntegerModel::IntegerModel(integer::Program program) {
-  integer::validate(program);
+IntegerModel::IntegerModel(integer::Program program, int64_t max_bytes) {
+  integer::validate(program, max_bytes);
   const Unobserved unobserved;
   auto compiled = std::make_shared<Compiled>();
   compiled->last_use.resize(program.values.size());

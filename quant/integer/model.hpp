@@ -5,16 +5,22 @@
 
 namespace stepgrad::quant {
 
+struct IntegerLoadOptions {
+  /// The most memory that the model may need to be loaded and to run one example. By default,
+  /// 256 MiB and 128 times the size of its file.
+  std::optional<int64_t> max_bytes{};
+};
+
 /// A converted model. It never changes, needs no modules, and may serve many threads at once.
 /// Copies share their weights.
 class IntegerModel {
  public:
   /// Throws unless the program passes `integer::validate`.
-  explicit IntegerModel(integer::Program program);
+  explicit IntegerModel(integer::Program program, int64_t max_bytes = INT64_MAX);
 
   /// One safetensors file with the graph, the packed weights and a checksum. The write is atomic.
   void save(const std::string& path) const;
-  static IntegerModel load(const std::string& path);
+  static IntegerModel load(const std::string& path, IntegerLoadOptions options = {});
   /// The bytes that `save` writes.
   int64_t file_size() const;
 

@@ -36,12 +36,12 @@ PoolWindows Pooling::windows(const Value& input, const Value& output) const {
                              : PoolWindows::sliding("pool", sizes, kernel_size, options);
 }
 
-const char* Layer::kind() const {
+const char* kind_name(size_t index) {
   static constexpr std::array<const char*, std::variant_size_v<Operation>> kinds{
       "product", "embedding", "sum",      "multiply",   "average_pool", "normalize",
       "table",   "max_pool",  "reshape",  "expand",     "permute",      "slice",
       "pad",     "concat",    "quantize", "dequantize", "constant",     "float_op"};
-  return kinds[operation.index()];
+  return kinds.at(index);
 }
 
 const Requantization* Layer::requantization() const {

@@ -98,7 +98,7 @@ struct Normalize {
 };
 
 /// Output code `entries[input code]`, in the input's order.
-struct Table {
+struct LookupTable {
   std::vector<int32_t> entries;
 };
 
@@ -149,9 +149,12 @@ struct FloatOp {
   Attributes attributes;
 };
 
-using Operation =
-    std::variant<Product, Embedding, Sum, Multiply, AveragePool, Normalize, Table, MaxPool, Reshape,
-                 Expand, Permute, Slice, Pad, Concat, Quantize, Dequantize, Constant, FloatOp>;
+using Operation = std::variant<Product, Embedding, Sum, Multiply, AveragePool, Normalize,
+                               LookupTable, MaxPool, Reshape, Expand, Permute, Slice, Pad, Concat,
+                               Quantize, Dequantize, Constant, FloatOp>;
+
+/// The name of the operation at that index. Files hold it.
+const char* kind_name(size_t index);
 
 struct Layer {
   std::string name;  ///< The path of the module that it came from.
@@ -160,7 +163,7 @@ struct Layer {
   int output = 0;
 
   /// "product", "max_pool" and so on.
-  const char* kind() const;
+  const char* kind() const { return kind_name(operation.index()); }
   // Null for layers that have none.
   const Requantization* requantization() const;
   const Codes* weight() const;

@@ -14,6 +14,11 @@ constexpr int64_t widest_vector = 64;
 constexpr int64_t least_period = 512;
 constexpr double most_doubt = 32;
 
+/// A short cycle of constants is repeated until it fills whole vectors.
+int64_t period_for(int64_t size) {
+  return size >= least_period ? size : round_up(least_period, std::lcm(size, widest_vector));
+}
+
 }  // namespace
 
 ConstantCycle::ConstantCycle(const Shape& constants, const Value& output) {
@@ -38,9 +43,7 @@ Requantizer::Requantizer(const Requantization& requantization, const Value& outp
   const ConstantCycle cycle(requantization.shape, output);
   const int64_t size = std::ssize(cycle.indices);
   repeat_ = size == 1 ? 1 : cycle.repeat;
-  period_ = repeat_ > 1 || size >= least_period
-                ? size
-                : round_up(least_period, std::lcm(size, widest_vector));
+  period_ = repeat_ > 1 ? size : period_for(size);
   for (int64_t i = 0; size > 0 && i < period_ + widest_vector; ++i) {
     const int64_t index = cycle.indices[i % size];
     const double unit = std::ldexp(1.0, -requantization.shift[index]);
@@ -50,6 +53,16 @@ Requantizer::Requantizer(const Requantization& requantization, const Value& outp
     high_.push_back(requantization.high[index % requantization.high.size()] - zero_);
   }
   if (to_bytes_ && size > 0 && repeat_ == 1) prepare_estimate();
+}
+
+double Requantizer::bytes_for(const Shape& constants, const Value& output) {
+  // The cycle spans the axes from the slowest that the constants vary along to the fastest.
+  int64_t size = 1, span = 1;
+  for (const int64_t axis : output.order) {
+    if (span > 1 || constants[axis] > 1) span *= output.shape[axis];
+    if (constants[axis] > 1) size = span;
+  }
+  return 64 * static_cast<double>(period_for(size));
 }
 
 void Requantizer::prepare_estimate() {

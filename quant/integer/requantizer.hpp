@@ -16,6 +16,8 @@ struct ConstantCycle {
 class Requantizer {
  public:
   Requantizer(const Requantization& requantization, const Value& output);
+  /// The memory that one takes, for constants of that shape.
+  static double bytes_for(const Shape& constants, const Value& output);
 
   /// Writes elements `first` to `first + count` of `output`, which is the whole tensor's memory.
   void run(const int32_t* sums, int64_t first, int64_t count, void* output) const {

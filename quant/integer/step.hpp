@@ -27,7 +27,7 @@ Step make_step(const Embedding& op, const Ports& ports);
 Step make_step(const Sum& op, const Ports& ports);
 Step make_step(const Multiply& op, const Ports& ports);
 Step make_step(const AveragePool& op, const Ports& ports);
-Step make_step(const Table& op, const Ports& ports);
+Step make_step(const LookupTable& op, const Ports& ports);
 Step make_step(const MaxPool& op, const Ports& ports);
 // In normalize.cpp.
 Step make_step(const Normalize& op, const Ports& ports);

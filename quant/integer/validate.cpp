@@ -3,6 +3,7 @@
 #include <cmath>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/nn/module/path.hpp>
+#include <stepgrad/quant/integer/memory.hpp>
 #include <stepgrad/quant/integer/validate.hpp>
 
 namespace stepgrad::quant::integer {
@@ -37,22 +38,45 @@ void check_value(const Value& value) {
                  to_string(value.shape));
 }
 
-/// Gives out the values of a program, each only after it was made.
-class Values {
+/// Goes through a program in order, so that each value is used only after it was made.
+class Validator {
  public:
-  explicit Values(const std::vector<Value>& values) : values_(values), made_(values.size()) {}
+  Validator(const std::vector<Value>& values, int64_t max_bytes)
+      : values_(values), made_(values.size()), producers_(values.size()), budget_(max_bytes) {}
 
   const Value& make(int index) {
     STEPGRAD_CHECK(exists(index) && !made_[index], ValueError,
                    "value {} does not exist, or is made twice", index);
     check_value(values_[index]);
+    budget_.spend(bytes_of(values_[index]));
     made_[index] = true;
     return values_[index];
   }
+
   const Value& use(int index) const {
     STEPGRAD_CHECK(exists(index) && made_[index], ValueError, "value {} is used before it is made",
                    index);
     return values_[index];
+  }
+
+  void check(const Layer& layer) {
+    const bool is_float = std::holds_alternative<FloatOp>(layer.operation);
+    budget_.spend(4 * sizeof(Value) * static_cast<double>(layer.inputs.size() + 1));
+    Ports ports;
+    for (const int input : layer.inputs)
+      ports.inputs.push_back(is_float && input == -1 ? Value() : use(input));
+    ports.output = make(layer.output);
+    producers_[layer.output] = &layer;
+    // Sizes are in proportion to the batch, so what holds for these three holds for all.
+    for (const int64_t batch : {1, 2, 3}) {
+      Ports batched = ports;
+      for (Value& input : batched.inputs) input.shape = input.shape_at(batch);
+      batched.output.shape = ports.output.shape_at(batch);
+      check_ports(layer, batched);
+    }
+    check_constants(layer, ports);
+    count_memory(layer, ports, budget_);
+    if (is_float) try_float_op(layer, values_, producers_);
   }
 
  private:
@@ -60,23 +84,9 @@ class Values {
 
   const std::vector<Value>& values_;
   std::vector<bool> made_;
+  std::vector<const Layer*> producers_;
+  MemoryBudget budget_;
 };
-
-void check_layer(const Layer& layer, Values& values) {
-  const bool may_omit = std::holds_alternative<FloatOp>(layer.operation);
-  Ports ports;
-  for (const int input : layer.inputs)
-    ports.inputs.push_back(may_omit && input == -1 ? Value() : values.use(input));
-  ports.output = values.make(layer.output);
-  // Sizes are in proportion to the batch, so what holds for these three holds for all.
-  for (const int64_t batch : {1, 2, 3}) {
-    Ports batched = ports;
-    for (Value& input : batched.inputs) input.shape = input.shape_at(batch);
-    batched.output.shape = ports.output.shape_at(batch);
-    check_ports(layer, batched);
-  }
-  check_constants(layer, ports);
-}
 
 }  // namespace
 
@@ -89,7 +99,7 @@ void check_size(const Shape& shape) {
                  max_elements);
 }
 
-void validate(const Program& program) {
+void validate(const Program& program, int64_t max_bytes) {
   STEPGRAD_CHECK(
       !program.inputs.empty() && std::ssize(program.layers) <= max_layers &&
           program.values.size() == program.inputs.size() + program.layers.size(),
@@ -98,20 +108,20 @@ void validate(const Program& program) {
       "{} layers, and a value for each of both",
       program.inputs.size(), program.layers.size(), program.values.size(), max_layers);
   const Unobserved unobserved;
-  Values values(program.values);
+  Validator validator(program.values, max_bytes);
   std::string place = "inputs";
   try {
     for (const int index : program.inputs) {
-      const Value& input = values.make(index);
+      const Value& input = validator.make(index);
       STEPGRAD_CHECK(!input.quantized() && input.batch_axis == 0 && input.shape[0] == 1, ValueError,
                      "expected no codes, and the batch alone on axis 0");
     }
     for (const Layer& layer : program.layers) {
       place = fmt::format("{:.200} ({})", nn::describe_path(layer.name), layer.kind());
-      check_layer(layer, values);
+      validator.check(layer);
     }
     place = "output";
-    const Shape& shape = values.use(program.output).shape;
+    const Shape& shape = validator.use(program.output).shape;
     STEPGRAD_CHECK(
         program.labels.empty() || (!shape.empty() && shape.back() == std::ssize(program.labels)),
         ValueError, "got {} labels, expected one for each entry on the last axis of {}",

@@ -151,7 +151,7 @@ void check_numbers(const Normalize& op, const Ports& ports) {
                        {std::ldexp(std::sqrt(n), op.fraction_bits) + 2});
 }
 
-void check_numbers(const Table& op, const Ports& ports) {
+void check_numbers(const LookupTable& op, const Ports& ports) {
   check_length("table entries", op.entries.size(), ports.inputs[0].top + 1);
   check_codes(op.entries, ports.output);
 }

@@ -1,6 +1,5 @@
 // What each kind of layer asks of its inputs and its output.
 #include <algorithm>
-#include <stepgrad/core/products/geometry.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/quant/integer/normalize.hpp>
 #include <stepgrad/quant/integer/replay.hpp>
@@ -10,6 +9,7 @@ namespace stepgrad::quant::integer {
 namespace {
 
 constexpr int64_t max_transposed_phases = 1 << 16;  // Each is a product of its own.
+constexpr int64_t max_pooled_length = 1 << 22;
 
 void expect(bool holds, const char* rule) {
   STEPGRAD_CHECK(holds, ValueError, "expected {}", rule);
@@ -81,15 +81,8 @@ const Shape& weight_shape(const Codes& weight) {
 void check_pooling(const Pooling& pooling, const Value& x, const Value& y) {
   expect_images(x, y);
   Shape shape = x.shape.slice(0, 2);
-  Shape taps;
-  for (const auto& along : pooling.windows(x, y).axes) {
-    shape.push_back(std::ssize(along));
-    taps.push_back(0);
-    for (const PoolWindows::Window& window : along) taps.back() += window.count;
-  }
+  for (const int64_t size : checked_windows(pooling, x, y).output()) shape.push_back(size);
   expect_shape(y, shape);
-  check_size(taps);
-  check_size(pooling.kernel_size);
 }
 
 void check_elementwise(const Ports& ports, size_t inputs) {
@@ -110,18 +103,7 @@ void check(const Product& op, const Ports& ports) {
     return expect_row_major(ports.output);
   }
   expect_images(x, ports.output);
-  expect(weight.size() == x.shape.size(), "a weight with as many axes as the input");
-  const ConvGeometry geometry("convolution", x.shape, weight, op.options, op.transposed);
-  expect_shape(ports.output, geometry.output);
-  Shape padded = x.shape.slice(1, x.shape.size());
-  for (int axis = 0; axis < geometry.axes(); ++axis) {
-    padded[axis + 1] += 2 * (op.transposed ? geometry.dilation[axis] * (weight[axis + 2] - 1)
-                                           : geometry.padding[axis]);
-  }
-  check_size(padded);
-  check_size(geometry.stride);
-  expect(!op.transposed || geometry.stride.numel() <= max_transposed_phases,
-         "strides whose product is at most 65536");
+  expect_shape(ports.output, checked_geometry(x.shape, weight, op.options, op.transposed).output);
 }
 
 void check(const Embedding& op, const Ports& ports) {
@@ -137,7 +119,7 @@ void check(const Embedding& op, const Ports& ports) {
 
 void check(const Sum& op, const Ports& ports) { check_elementwise(ports, op.factors.size()); }
 void check(const Multiply& /*op*/, const Ports& ports) { check_elementwise(ports, 2); }
-void check(const Table& /*op*/, const Ports& ports) { check_elementwise(ports, 1); }
+void check(const LookupTable& /*op*/, const Ports& ports) { check_elementwise(ports, 1); }
 
 void check(const AveragePool& op, const Ports& ports) {
   check_pooling(op.pooling, byte_input(ports), ports.output);
@@ -240,7 +222,7 @@ void check(const Constant& op, const Ports& ports) {
   expect_shape(ports.output, op.tensor.shape());
 }
 
-/// The op checks its own arguments when it runs, and its step checks the result.
+/// `try_float_op` does the rest.
 void check(const FloatOp& op, const Ports& ports) {
   STEPGRAD_CHECK(can_replay(op.name), ValueError, "the op '{:.200}' is unknown", op.name);
   expect(!ports.inputs.empty() && !ports.output.quantized() &&
@@ -250,6 +232,49 @@ void check(const FloatOp& op, const Ports& ports) {
 }
 
 }  // namespace
+
+Shape padded_shape(const ConvGeometry& geometry) {
+  Shape padded = geometry.input;
+  for (int axis = 0; axis < geometry.axes(); ++axis) {
+    padded[axis + 2] +=
+        2 * (geometry.transposed ? geometry.dilation[axis] * (geometry.weight[axis + 2] - 1)
+                                 : geometry.padding[axis]);
+  }
+  return padded;
+}
+
+ConvGeometry checked_geometry(const Shape& input, const Shape& weight, const ConvOptions& options,
+                              bool transposed) {
+  expect(input.size() >= 2 && weight.size() == input.size(),
+         "a weight with as many axes as the input");
+  ConvGeometry geometry("convolution", input, weight, options, transposed);
+  check_size(padded_shape(geometry).slice(1, input.size()));
+  check_size(geometry.stride);
+  expect(!transposed || geometry.stride.numel() <= max_transposed_phases,
+         "strides whose product is at most 65536");
+  return geometry;
+}
+
+Shape taps_of(const PoolWindows& windows) {
+  Shape taps;
+  for (const auto& along : windows.axes) {
+    taps.push_back(0);
+    for (const PoolWindows::Window& window : along) taps.back() += window.count;
+  }
+  return taps;
+}
+
+PoolWindows checked_windows(const Pooling& pooling, const Value& input, const Value& output) {
+  for (const Shape& shape : {input.shape, output.shape}) {
+    expect(shape.size() >= 3 && shape.size() == input.shape.size() &&
+               *std::max_element(shape.begin() + 2, shape.end()) <= max_pooled_length,
+           "spatial axes of at most 2^22 elements");
+  }
+  check_size(pooling.kernel_size);
+  PoolWindows windows = pooling.windows(input, output);
+  check_size(taps_of(windows));
+  return windows;
+}
 
 void check_ports(const Layer& layer, const Ports& ports) {
   std::visit([&](const auto& op) { check(op, ports); }, layer.operation);

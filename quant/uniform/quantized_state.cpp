@@ -13,8 +13,7 @@
 namespace stepgrad::quant {
 namespace {
 
-constexpr const char *kind_key = "stepgrad.kind", *kind = "uniform_state";
-constexpr const char *version_key = "stepgrad.version", *version = "1";
+FileFormat quantized_state_format() { return {"quantized_state", 1}; }
 
 /// The shape of a tensor whose elements take a bit or more each of `words`.
 Shape stored_shape(const TensorMap& stored, const std::string& name, const Tensor& words) {
@@ -89,24 +88,17 @@ Tensor restore_stream(const TensorMap& stored, const std::string& name, const Te
 
 }  // namespace
 
-QuantizedState::QuantizedState() : file_{{}, {{kind_key, kind}, {version_key, version}}} {}
+QuantizedState::QuantizedState() : file_{.format = quantized_state_format()} {}
 
 QuantizedState QuantizedState::load(const std::string& path) {
   QuantizedState state;
-  state.file_ = load_safetensors(path, {.require_checksum = true});
-  Metadata& metadata = state.file_.metadata;
-  STEPGRAD_CHECK(metadata[kind_key] == kind && metadata[version_key] == version, FileError,
-                 "cannot load '{}': it is a '{:.40}' of version '{:.40}', expected a '{}' of "
-                 "version '{}', as QuantizedState::save writes",
-                 path, metadata[kind_key], metadata[version_key], kind, version);
+  state.file_ = load_safetensors(path, quantized_state_format());
   return state;
 }
 
-void QuantizedState::save(const std::string& path) const {
-  save_safetensors(path, file_, {.checksum = true});
-}
+void QuantizedState::save(const std::string& path) const { save_safetensors(path, file_); }
 
-std::string QuantizedState::bytes() const { return encode_safetensors(file_, {.checksum = true}); }
+std::string QuantizedState::bytes() const { return encode_safetensors(file_); }
 
 void QuantizedState::add_layout(const std::string& name, const Shape& shape, int bits) {
   file_.tensors.set("shape/" + name, tensor(std::vector(shape.begin(), shape.end())));

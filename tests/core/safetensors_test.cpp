@@ -55,12 +55,12 @@ TEST_CASE("safetensors keeps order, values and metadata, in memory and in a file
                          {"", zeros({0}, bool_)},
                          {"half", tensor({0.5, -3.0})}},
                         {{"note", "a\\b"}}};
-  const SafetensorsWriteOptions options{.checksum = true, .float16 = {"half"}};
+  const SafetensorsWriteOptions options{.float16 = {"half"}};
   const Scratch scratch;
   save_safetensors(scratch.path("f"), file, options);
   CHECK(scratch.read("f") == encode_safetensors(file, options));
 
-  const TensorFile loaded = load_safetensors(scratch.path("f"), {.require_checksum = true});
+  const TensorFile loaded = load_safetensors(scratch.path("f"));
   CHECK(loaded.metadata == file.metadata);
   REQUIRE(loaded.tensors.size() == 4);
   auto original = file.tensors.begin();
@@ -79,17 +79,37 @@ TEST_CASE("safetensors reads unaligned offsets and true bytes other than 1") {
   check_equal(file.tensors.at("b").to(uint8), tensor({1}, uint8));
 }
 
-TEST_CASE("a checksummed file with any bit flipped, or cut anywhere, is refused") {
-  const std::string good =
-      encode_safetensors({{{"w", tensor({1.0, 2.0})}}, {{"k", "v"}}}, {.checksum = true});
+TEST_CASE("a file of ours with any byte changed to any other is refused, or reads the same") {
+  const std::string good = encode_safetensors({{{"w", tensor({1.0, 2.0})}}, {{"k", "v"}}});
+  std::string accepted;
   for (size_t i = 0; i < good.size(); ++i) {
-    CHECK_THROWS_AS(decode_safetensors(good.substr(0, i)), FileError);
-    for (int bit = 0; bit < 8; ++bit) {
+    for (int change = 1; change < 256; ++change) {
       std::string bad = good;
-      bad[i] = static_cast<char>(bad[i] ^ (1 << bit));
-      CHECK_THROWS_AS(decode_safetensors(bad, {.require_checksum = true}), FileError);
+      bad[i] = static_cast<char>(bad[i] ^ change);
+      try {
+        decode_safetensors(bad);
+        accepted += {good[i], bad[i]};
+      } catch (const FileError&) {  // NOLINT(bugprone-empty-catch): the expected outcome.
+      }
     }
   }
+  CHECK(accepted.find_first_not_of(" \t\n\r") == std::string::npos);  // The header's padding.
+}
+
+TEST_CASE("a file says its kind and version, and is refused as any other") {
+  const std::string bytes = encode_safetensors({.format = {"notes", 3}});
+  CHECK(decode_safetensors(bytes).format.kind == "notes");
+  CHECK(decode_safetensors(bytes, FileFormat{"notes", 3}).metadata.empty());
+  CHECK_THROWS_WITH(decode_safetensors(bytes, FileFormat{"notes", 2}), mentions("version 3"));
+  CHECK_THROWS_WITH(decode_safetensors(bytes, FileFormat()), mentions("kind is 'notes'"));
+  CHECK_THROWS_WITH(decode_safetensors(encode_safetensors({.format = {.version = 2}})),
+                    mentions("version 2"));
+  CHECK_THROWS_WITH(encode_safetensors({.metadata = {{"stepgrad.kind", ""}}}),
+                    mentions("reserved"));
+
+  CHECK(decode_safetensors(file_of("{}"), FileFormat()).tensors.empty());
+  CHECK_THROWS_WITH(decode_safetensors(file_of(R"({"__metadata__":{"stepgrad.kind":"notes"}})")),
+                    mentions("checksum"));
 }
 
 TEST_CASE("safetensors refuses a header that does not describe its file") {

@@ -181,17 +181,17 @@ TEST_CASE("a checkpoint that cannot be loaded changes nothing") {
   const auto edited = [&](FunctionRef<void(TensorFile&)> edit) {
     TensorFile file = decode_safetensors(bytes);
     edit(file);
-    return scratch.write("edited", encode_safetensors(file, {.checksum = true}));
+    return scratch.write("edited", encode_safetensors(file));
   };
   refuses(scratch.write("good", bytes), "loader.batch_size is 4 in the state and 7 here", 7);
-  refuses(edited([](TensorFile& f) { f.metadata["stepgrad.version"] = "2"; }), "version 2");
+  refuses(edited([](TensorFile& f) { f.format.version = 2; }), "version 2");
   refuses(edited([](TensorFile& f) { f.tensors.at("loader.position").fill_(5); }), "0 to 4");
   refuses(edited([](TensorFile& f) { f.tensors.at("optimizer.param_groups.0.lr").fill_(NAN); }),
           "nan");
   refuses(edited([](TensorFile& f) { f.tensors.erase("steps.value"); }), "missing: steps.value");
   nn::save(saved.model, scratch.path("model"));
-  refuses(scratch.path("model"), "expected a checkpoint");
-  CHECK_THROWS_WITH(nn::load(saved.model, scratch.path("good")), mentions("nn::Checkpoint"));
+  refuses(scratch.path("model"), "expected 'checkpoint'");
+  CHECK_THROWS_WITH(nn::load(saved.model, scratch.path("good")), mentions("kind is 'checkpoint'"));
   bytes.back() ^= 1;
   refuses(scratch.write("damaged", bytes), "checksum");
 }

@@ -97,7 +97,7 @@ TEST_CASE("a state whose groups do not match its stream is refused") {
   for (const auto& [form, value] : changes) {
     TensorFile file = load_safetensors(scratch.path("state"));
     file.tensors.set(form + "/4.weight", value);
-    save_safetensors(scratch.path("changed"), file, {.checksum = true});
+    save_safetensors(scratch.path("changed"), file);
     CHECK_THROWS_WITH(quant::QuantizedState::load(scratch.path("changed")).state_dict(),
                       mentions("damaged at 'stream/4.weight'"));
   }

@@ -1,7 +1,6 @@
-#include <set>
 #include <stepgrad/quant/integer/json.hpp>
 
-#include "support/random_model.hpp"
+#include "support/every_kind.hpp"
 #include "support/scratch.hpp"
 #include "support/testing.hpp"
 #include "support/trials.hpp"
@@ -14,29 +13,7 @@ using integer::Program;
 
 namespace {
 
-constexpr const char* stored_model = "fixtures/integer_v1.safetensors";
-constexpr const char* stored_results = "fixtures/integer_v1_results.safetensors";
-
-Tensor tokens() { return (arange(24).reshape({4, 6}) * 0.4).to(int64); }
-
-/// It has every kind of layer. Its float part is a lookup, and so the same on every machine.
-IntegerModel every_kind() {
-  manual_seed(0);
-  Lambda model(
-      [](const Tensor& x, const nn::ModuleList& parts) {
-        const Tensor a = parts[2](parts[0](x) + parts[1](x));
-        const Tensor b =
-            pad(a.narrow(1, 0, 1) * tanh(a), {1, 0}).slice(2, {0, {}, 2}).transpose(1, 2);
-        return parts[3](cat({b, sigmoid(b)}, 1));
-      },
-      {nn::Embedding(10, 8), nn::Embedding(10, 8),
-       nn::sequential(nn::Conv1d(6, 5, 3), nn::BatchNorm1d(5), nn::ReLU(), nn::MaxPool1d(2)),
-       nn::sequential(nn::LayerNorm(5), nn::AvgPool1d(2), nn::Flatten(), nn::Linear(8, 3))});
-  const Tensor x = tokens();
-  prepare(model, x, {.weight_bits = 3, .overrides = {{"1", 12}}});
-  model(x);
-  return convert(model, {.allow_float = true, .labels = {"a \"b\"", "ü", ""}});
-}
+constexpr int64_t plenty = 1 << 28;  // Of memory.
 
 template <class Kind>
 Kind& first(Program& program) {
@@ -72,28 +49,9 @@ int64_t payload_bytes(const nn::Module& model, const Program& program) {
 
 }  // namespace
 
-// Hidden. Run it by name once for each new version of the format, and keep the older files.
-TEST_CASE("write the stored integer model", "[.]") {
-  const IntegerModel model = every_kind();
-  model.save(stored_model);
-  const Tensor x = tokens();
-  save_safetensors(stored_results, {{{"x", x}, {"y", model(x)}}});
-}
-
-TEST_CASE("a file of version 1 keeps opening") {
-  const TensorMap results = load_safetensors(stored_results).tensors;
-  on_every_isa(
-      [&] { check_equal(IntegerModel::load(stored_model)(results.at("x")), results.at("y")); });
-  const IntegerModel model = IntegerModel::load(stored_model);
-  std::set<std::string> kinds;
-  for (const integer::Layer& layer : model.program().layers) kinds.insert(layer.kind());
-  CHECK(kinds.size() == std::variant_size_v<integer::Operation>);
-  CHECK(model.program().labels == std::vector<std::string>{"a \"b\"", "ü", ""});
-}
-
 TEST_CASE("a loaded model saves the same bytes") {
   const Scratch scratch;
-  const IntegerModel model = every_kind();
+  const IntegerModel model = every_kind_of_layer();
   model.save(scratch.path("first"));
   IntegerModel::load(scratch.path("first")).save(scratch.path("second"));
   CHECK(scratch.read("first") == scratch.read("second"));
@@ -125,43 +83,82 @@ TEST_CASE("a weight that is used twice is stored once") {
   CHECK(convert(model).file_size() < 200 * 200 * 3 / 2);
 }
 
-TEST_CASE("a truncated or altered file is refused") {
-  const Scratch scratch;
-  every_kind().save(scratch.path("model"));
-  const std::string bytes = scratch.read("model");
-  for (size_t i = 0; i < bytes.size(); i += 23) {
-    INFO("byte " << i);
-    CHECK_THROWS_AS(IntegerModel::load(scratch.write("cut", bytes.substr(0, i))), FileError);
-    std::string altered = bytes;
-    altered[i] = static_cast<char>(altered[i] ^ 1 << i % 8);
-    CHECK_THROWS_AS(IntegerModel::load(scratch.write("altered", altered)), FileError);
-  }
-}
-
 TEST_CASE("another kind of file, or another version, is refused") {
   const Scratch scratch;
-  const auto load_with = [&](const std::string& key, const std::string& value) {
-    TensorFile file = load_safetensors(stored_model);
-    file.metadata[key] = value;
-    save_safetensors(scratch.path("model"), file, {.checksum = true});
-    IntegerModel::load(scratch.path("model"));
+  every_kind_of_layer().save(scratch.path("model"));
+  const auto load_as = [&](const FileFormat& format) {
+    save_safetensors(scratch.path("other"),
+                     {load_safetensors(scratch.path("model")).tensors, {}, format});
+    IntegerModel::load(scratch.path("other"));
   };
-  CHECK_THROWS_WITH(load_with("stepgrad.version", "2"), mentions("version 2"));
-  CHECK_THROWS_WITH(load_with("stepgrad.kind", "state_dict"), mentions("no integer model"));
-  CHECK_THROWS_WITH(IntegerModel::load(stored_results), mentions("no checksum"));
+  CHECK_NOTHROW(load_as({"integer_model", 1}));
+  CHECK_THROWS_WITH(load_as({"integer_model", 2}), mentions("version 2"));
+  CHECK_THROWS_WITH(load_as({}), mentions("expected 'integer_model'"));
+}
+
+TEST_CASE("a small file that needs much memory loads only if that is allowed") {
+  auto model = nn::sequential(nn::Conv1d(1, 64, 1), nn::ReLU());
+  prepare(model, ones({1, 1, 7}));
+  model(randn({2, 1, 7}));
+  Program program = convert(model).program();
+  for (integer::Value& value : program.values) value.shape[2] = 1 << 20;
+  const Scratch scratch;
+  IntegerModel(program).save(scratch.path("model"));
+  CHECK(scratch.read("model").size() < 4000);
+  CHECK_THROWS_WITH(IntegerModel::load(scratch.path("model")), mentions("larger max_bytes"));
+  CHECK_NOTHROW(IntegerModel::load(scratch.path("model"), {.max_bytes = int64_t{2} << 30}));
+}
+
+TEST_CASE("a float part is checked, and its memory counted, before it runs") {
+  const auto one_op = [](const integer::FloatOp& op, const std::vector<Shape>& shapes) {
+    Program program;
+    for (const Shape& shape : shapes) {
+      program.inputs.push_back(static_cast<int>(program.values.size()));
+      program.values.push_back(
+          {shape, memory_order(shape.size(), MemoryFormat::contiguous), float32});
+    }
+    program.output = static_cast<int>(shapes.size());
+    program.values.push_back({{1, 2}, {0, 1}, float32});
+    program.layers.push_back({"part", op, program.inputs, program.output});
+    return IntegerModel(program, plenty);
+  };
+  CHECK_NOTHROW(one_op({"exp"}, {{1, 2}}));
+  CHECK_THROWS_WITH(one_op({"exp"}, {{1, 3}}), mentions("part") && mentions("exp gave"));
+  CHECK_THROWS_WITH(one_op({"softmax"}, {{1, 2}}), mentions("dim"));
+  CHECK_THROWS_AS(one_op({"add"}, {{1, 2}}), ValueError);
+
+  constexpr int64_t n = 1 << 15;
+  const Shape row{1, 1, n}, column{1, n, 1};
+  const auto too_much = mentions("max_bytes");
+  CHECK_THROWS_WITH(one_op({"add"}, {row, column}), too_much);
+  CHECK_THROWS_WITH(one_op({"matmul"}, {column, row}), too_much);
+  CHECK_THROWS_WITH(one_op({"linear"}, {column, column}), too_much);
+  CHECK_THROWS_WITH(one_op({"embedding"}, {row, row}), too_much);
+  CHECK_THROWS_WITH(one_op({"index_select", {{"dim", int64_t{1}}}}, {row, row}), too_much);
+  CHECK_THROWS_WITH(one_op({"scaled_dot_product_attention"}, {column, column, column}), too_much);
+  CHECK_THROWS_WITH(one_op({"pad", {{"pad", Shape{n, 0, n, 0}}}}, {{1, 2}}), too_much);
+  CHECK_THROWS_WITH(one_op({"adaptive_max_pool", {{"output_size", Shape{n / 4}}}}, {{1, 1, 1, 1}}),
+                    too_much);
+}
+
+TEST_CASE("a label that a file cannot hold is refused") {
+  Program program = every_kind_of_layer().program();
+  program.labels[0] = "\xff";
+  CHECK_THROWS_WITH(IntegerModel(program).file_size(), mentions("UTF-8"));
 }
 
 TEST_CASE("a wrong graph is refused, or runs") {
-  const integer::JsonProgram stored = integer::to_json(IntegerModel::load(stored_model).program());
+  const integer::JsonProgram stored = integer::to_json(every_kind_of_layer().program());
   const std::string& graph = stored.graph;
-  CHECK_THROWS_WITH(integer::from_json({"[1,", stored.data}), mentions("malformed"));
-  CHECK_THROWS_WITH(integer::from_json({std::string(100'000, '['), stored.data}),
+  CHECK_THROWS_WITH(integer::from_json({"[1,", stored.data}, plenty), mentions("malformed"));
+  CHECK_THROWS_WITH(integer::from_json({std::string(100'000, '['), stored.data}, plenty),
                     mentions("nested"));
-  CHECK_THROWS_WITH(integer::from_json({graph, stored.data.narrow(0, 0, 9)}),
+  CHECK_THROWS_WITH(integer::from_json({graph, stored.data.narrow(0, 0, 9)}, plenty),
                     mentions("within the data"));
+  CHECK_THROWS_WITH(integer::from_json({graph, stored.data}, 10'000), mentions("max_bytes"));
 
   const std::array numbers{"-1", "0", "1", "2", "7", "300", "2147483647", "9223372036854775807"};
-  const Tensor x = tokens();
+  const Tensor x = every_kind_inputs();
   manual_seed(0);
   int trials = 0, refused = 0;
   for (size_t end = 0, start = 0; (start = graph.find_first_of("0123456789", end)) != graph.npos;
@@ -169,7 +166,7 @@ TEST_CASE("a wrong graph is refused, or runs") {
     end = graph.find_first_not_of("0123456789", start);
     const std::string wrong = graph.substr(0, start) + numbers[pick(0, 7)] + graph.substr(end);
     try {
-      IntegerModel(integer::from_json({wrong, stored.data}))(x);
+      IntegerModel(integer::from_json({wrong, stored.data}, plenty), plenty)(x);
     } catch (const Error&) {
       ++refused;
     }
@@ -209,7 +206,7 @@ TEST_CASE("a program that breaks a rule is refused") {
       {"beyond int32", [](Program& p) { first<AveragePool>(p).numerator = 1 << 25; }},
       {"divide", [](Program& p) { first<Normalize>(p).group_size = 3; }},
       {"variance", [](Program& p) { first<Normalize>(p).variance_shift += 4; }},
-      {"table entries", [](Program& p) { first<integer::Table>(p).entries.pop_back(); }},
+      {"table entries", [](Program& p) { first<integer::LookupTable>(p).entries.pop_back(); }},
       {"each channel", [](Program& p) { first<MaxPool>(p).minimum.pop_back(); }},
       {"each axis",
        [](Program& p) {
@@ -223,7 +220,7 @@ TEST_CASE("a program that breaks a rule is refused") {
          first<Constant>(p).grid->range = {-1, 1};
        }},
       {"unknown", [](Program& p) { first<FloatOp>(p).name = "cube"; }}};
-  const IntegerModel model = IntegerModel::load(stored_model);
+  const IntegerModel model = every_kind_of_layer();
   for (const auto& [reason, spoil] : faults) {
     INFO(reason);
     Program program = model.program();

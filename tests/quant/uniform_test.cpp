@@ -148,15 +148,14 @@ TEST_CASE("a state that is damaged, newer or another model's changes nothing") {
   const auto restore_edited = [&](FunctionRef<void(TensorFile&)> edit) {
     TensorFile file = decode_safetensors(state.bytes());
     edit(file);
-    save_safetensors(path, file, {.checksum = true});
+    save_safetensors(path, file);
     quant::restore_quantized_state(target, quant::QuantizedState::load(path));
   };
   const auto restore_with = [&](const std::string& name, const Tensor& value) {
     restore_edited([&](TensorFile& file) { file.tensors.set(name, value); });
   };
-  CHECK_THROWS_WITH(
-      restore_edited([](TensorFile& file) { file.metadata["stepgrad.version"] = "2"; }),
-      mentions("version '2'"));
+  CHECK_THROWS_WITH(restore_edited([](TensorFile& file) { file.format.version = 2; }),
+                    mentions("version 2"));
   CHECK_THROWS_WITH(restore_with("shape/0.weight", tensor({1L << 40, 1L << 40})),
                     mentions("0.weight"));
   CHECK_THROWS_WITH(restore_with("shape/0.weight", tensor({24, 16})), mentions("mismatched"));
