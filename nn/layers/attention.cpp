@@ -92,7 +92,7 @@ Tensor MultiheadAttention::join_heads(const Tensor& heads, bool batched) const {
   return batched ? joined : joined.squeeze(0);
 }
 
-Tensor MultiheadAttention::forward_many(const std::vector<Tensor>& inputs) {
+Tensor MultiheadAttention::attend(const std::vector<Tensor>& inputs, bool is_causal) const {
   STEPGRAD_CHECK(inputs.size() == 1 || (inputs.size() >= 3 && inputs.size() <= 5), ValueError,
                  "got {} inputs, expected x, or query, key, value and up to two masks",
                  inputs.size());
@@ -118,7 +118,7 @@ Tensor MultiheadAttention::forward_many(const std::vector<Tensor>& inputs) {
       scaled_dot_product_attention(query, key, value,
                                    {.attn_mask = mask,
                                     .dropout_p = is_training() ? options.dropout : 0,
-                                    .is_causal = options.is_causal});
+                                    .is_causal = is_causal});
   return out_proj(join_heads(attended, rank == 3));
 }
 

@@ -18,15 +18,20 @@ struct MultiheadAttentionOptions {
 class MultiheadAttention : public Module {
  public:
   MultiheadAttention(int64_t embed_dim, int64_t num_heads, MultiheadAttentionOptions options = {});
-  Tensor forward(const Tensor& x) override { return forward_many({x}); }
-  Tensor forward_many(const std::vector<Tensor>& inputs) override;
   std::string extra_repr() const override;
+  /// For the `forward` of a derived class, which may choose `is_causal` for each call.
+  Tensor attend(const std::vector<Tensor>& inputs, bool is_causal) const;
 
   int64_t embed_dim, num_heads;
   MultiheadAttentionOptions options;
   Parameter in_proj_weight;  ///< [3 * embed_dim, embed_dim]: for queries, keys and values.
   Parameter in_proj_bias;
   Child<Linear> out_proj;
+
+ protected:
+  Tensor forward_many(const std::vector<Tensor>& inputs) override {
+    return attend(inputs, options.is_causal);
+  }
 
  private:
   std::vector<Tensor> project(const std::vector<Tensor>& inputs) const;

@@ -15,7 +15,6 @@ struct BatchNormOptions {
 /// What batch norm and instance norm share: a weight, a bias and running statistics per channel.
 class ChannelNorm : public Module {
  public:
-  Tensor forward(const Tensor& x) override;
   std::string type_name() const override { return name_; }
   std::string extra_repr() const override;
 
@@ -32,6 +31,7 @@ class ChannelNorm : public Module {
   Buffer running_mean, running_var, num_batches_tracked;
 
  protected:
+  Tensor forward(const Tensor& x) override;
   ChannelNorm(const char* family, int axes, int64_t num_features, const BatchNormOptions& options);
   /// With `measure`, by the statistics of `x`, which also move the running ones by `momentum`.
   virtual Tensor normalize(const Tensor& x, bool measure, double momentum) const = 0;

@@ -22,6 +22,7 @@ class ModuleList : public Module {
 
 /// Feeds each module's output to the next.
 struct Sequential : ModuleList {
+ protected:
   Tensor forward(const Tensor& x) override;
 };
 

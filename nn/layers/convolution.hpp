@@ -18,7 +18,6 @@ struct ConvLayerOptions {
 struct ConvNd : Module {
   ConvNd(int axes, bool transposed, int64_t in_channels, int64_t out_channels,
          const Sizes& kernel_size, const ConvLayerOptions& options = {});
-  Tensor forward(const Tensor& x) override;
   std::string type_name() const override;
   std::string extra_repr() const override;
 
@@ -30,6 +29,9 @@ struct ConvNd : Module {
   /// transposed.
   Parameter weight;
   Parameter bias;
+
+ protected:
+  Tensor forward(const Tensor& x) override;
 };
 
 template <int axes, bool is_transposed>

@@ -9,9 +9,11 @@ Tensor dropout(const Tensor& x, double p = 0.5, bool training = true);
 
 struct Dropout : Module {
   explicit Dropout(double p = 0.5);
-  Tensor forward(const Tensor& x) override { return dropout(x, p, is_training()); }
   std::string extra_repr() const override;
   double p;
+
+ protected:
+  Tensor forward(const Tensor& x) override { return dropout(x, p, is_training()); }
 };
 
 }  // namespace stepgrad::nn

@@ -11,12 +11,14 @@ struct EmbeddingOptions {
 /// Looks up a row of `weight` for each index.
 struct Embedding : Module {
   Embedding(int64_t num_embeddings, int64_t embedding_dim, EmbeddingOptions options = {});
-  Tensor forward(const Tensor& indices) override;
   std::string extra_repr() const override;
 
   int64_t num_embeddings, embedding_dim;
   EmbeddingOptions options;
   Parameter weight;  ///< [num_embeddings, embedding_dim]
+
+ protected:
+  Tensor forward(const Tensor& indices) override;
 };
 
 }  // namespace stepgrad::nn

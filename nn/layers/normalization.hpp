@@ -14,12 +14,14 @@ struct LayerNormOptions {
 
 struct LayerNorm : Module {
   explicit LayerNorm(const Sizes& normalized_shape, LayerNormOptions options = {});
-  Tensor forward(const Tensor& x) override;
   std::string extra_repr() const override;
 
   Shape normalized_shape;
   LayerNormOptions options;
   Parameter weight, bias;
+
+ protected:
+  Tensor forward(const Tensor& x) override;
 };
 
 struct RMSNormOptions {
@@ -29,12 +31,14 @@ struct RMSNormOptions {
 
 struct RMSNorm : Module {
   explicit RMSNorm(const Sizes& normalized_shape, RMSNormOptions options = {});
-  Tensor forward(const Tensor& x) override;
   std::string extra_repr() const override;
 
   Shape normalized_shape;
   RMSNormOptions options;
   Parameter weight;
+
+ protected:
+  Tensor forward(const Tensor& x) override;
 };
 
 struct GroupNormOptions {
@@ -44,12 +48,14 @@ struct GroupNormOptions {
 
 struct GroupNorm : Module {
   GroupNorm(int64_t num_groups, int64_t num_channels, GroupNormOptions options = {});
-  Tensor forward(const Tensor& x) override;
   std::string extra_repr() const override;
 
   int64_t num_groups, num_channels;
   GroupNormOptions options;
   Parameter weight, bias;
+
+ protected:
+  Tensor forward(const Tensor& x) override;
 };
 
 struct InstanceNormOptions {

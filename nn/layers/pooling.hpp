@@ -7,7 +7,6 @@ namespace stepgrad::nn {
 
 struct PoolNd : Module {
   PoolNd(Pool kind, int axes, const Sizes& kernel_size, const PoolOptions& options = {});
-  Tensor forward(const Tensor& x) override { return pool(kind, axes, x, kernel_size, options); }
   std::string type_name() const override;
   std::string extra_repr() const override;
 
@@ -15,17 +14,22 @@ struct PoolNd : Module {
   int axes;
   Sizes kernel_size;
   PoolOptions options;
+
+ protected:
+  Tensor forward(const Tensor& x) override { return pool(kind, axes, x, kernel_size, options); }
 };
 
 struct AdaptivePoolNd : Module {
   AdaptivePoolNd(Pool kind, int axes, const Sizes& output_size);
-  Tensor forward(const Tensor& x) override { return adaptive_pool(kind, axes, x, output_size); }
   std::string type_name() const override;
   std::string extra_repr() const override;
 
   Pool kind;
   int axes;
   Sizes output_size;
+
+ protected:
+  Tensor forward(const Tensor& x) override { return adaptive_pool(kind, axes, x, output_size); }
 };
 
 template <Pool pool_kind, int pool_axes>

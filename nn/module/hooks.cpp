@@ -20,9 +20,7 @@ Tensor Module::call(std::vector<Tensor> inputs) {
     for (const auto& entry : hooks) {
       if (entry.before_forward) (*entry.hook)(call);
     }
-    call.in_forward = true;
-    call.output = forward_many(call.inputs);
-    call.in_forward = false;
+    call.run_forward();
     for (const auto& entry : hooks) {
       if (!entry.before_forward) (*entry.hook)(call);
     }
@@ -35,6 +33,15 @@ Tensor Module::call(std::vector<Tensor> inputs) {
   return call.output;
 }
 
+void Module::check_caller(std::string_view function) const {
+  const bool bare_forward = is_child_ && innermost_call == nullptr &&
+                            (function == "forward" || function == "forward_many");
+  STEPGRAD_CHECK(!bare_forward, Error,
+                 "{}: its model's {} was called directly, which skips the model's hooks; call "
+                 "model(x)",
+                 type_name(), function);
+}
+
 Call::Call(Module& module, std::vector<Tensor> inputs)
     : module(module), inputs(std::move(inputs)), caller_(std::exchange(innermost_call, this)) {}
 
@@ -44,6 +51,12 @@ Call::~Call() {
     displaced_.back().first->substitute = std::move(displaced_.back().second);
   }
   innermost_call = caller_;
+}
+
+void Call::run_forward() {
+  in_forward = true;
+  output = module.forward_many(inputs);
+  in_forward = false;
 }
 
 Call* Call::current() { return innermost_call; }

@@ -19,6 +19,9 @@ class Call {
   Tensor output;            ///< Undefined until `forward` has run.
   bool in_forward = false;  ///< As opposed to in a hook.
 
+  /// Runs the module's `forward` on `inputs`, without hooks, and sets `output`.
+  void run_forward();
+
   /// What the module would read as its parameter `name` now.
   const Parameter& parameter(const std::string& name) const;
   /// Has the module read `value` in place of a parameter until this call ends.
@@ -27,8 +30,8 @@ class Call {
   /// Keeps `guard` alive until this call ends. Guards are released last first.
   void keep(std::shared_ptr<void> guard) { guards_.push_back(std::move(guard)); }
 
-  /// Runs `hook` for this call only, after all the module's own hooks.
-  void finally(std::function<void(Call&)> hook) { last_hooks_.push_back(std::move(hook)); }
+  /// Runs `hook` for this call only, after all the module's own hooks, unless one of those throws.
+  void add_last_hook(std::function<void(Call&)> hook) { last_hooks_.push_back(std::move(hook)); }
 
   /// The innermost call running on this thread, and the call that made this one; or null.
   static Call* current();

@@ -137,9 +137,14 @@ class Child {
       throw Error("the nn::Child is empty; assign it, or check the class given to `as`");
     return *get();
   }
-  template <class... Inputs>
-  Tensor operator()(const Inputs&... inputs) const {
-    return (**this)(inputs...);
+  /// Calls the module. The compiler fills in `caller`.
+  Tensor operator()(const Tensor& x, const char* caller = __builtin_FUNCTION()) const {
+    (**this).check_caller(caller);
+    return (**this)(x);
+  }
+  template <class... More>
+  Tensor operator()(const Tensor& x, const Tensor& y, const More&... more) const {
+    return (**this)(x, y, more...);
   }
 
   /// The same module as an `Other`, or an empty handle if it is not one.

@@ -49,6 +49,7 @@ Module::Module(const Module& other)
       training_(other.training_) {
   STEPGRAD_CHECK(other.hooks_, Error,
                  "clone: the module was moved away; clone it before std::move");
+  for (const auto& [name, child] : children_) child->is_child_ = true;
   for (const auto& entry : other.hooks_->entries) {
     hooks_->entries.push_back(
         {entry.id, entry.before_forward, std::make_shared<Hook>(*entry.hook)});
@@ -98,6 +99,7 @@ void Module::add_child(const std::string& name, Child<Module> child) {
   check_new_name(name);
   STEPGRAD_CHECK(child && !child->path_to(*this), ValueError,
                  "cannot register '{}': expected a module that does not contain this one", name);
+  child->is_child_ = true;
   children_.emplace_back(name, std::move(child));
 }
 

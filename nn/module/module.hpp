@@ -35,10 +35,6 @@ class Module {
   }
   Tensor call(std::vector<Tensor> inputs);
 
-  /// Override `forward`, or `forward_many` for a module with several inputs.
-  virtual Tensor forward(const Tensor& x);
-  virtual Tensor forward_many(const std::vector<Tensor>& inputs);
-
   // The parts. An undefined tensor, such as a bias that was left out, is skipped in every listing.
   Parameter register_parameter(const std::string& name, const Tensor& value, StepRules rules = {});
   Buffer register_buffer(const std::string& name, const Tensor& value, LoadRule rule = {});
@@ -90,7 +86,17 @@ class Module {
   virtual std::string type_name() const;
   virtual std::string extra_repr() const { return ""; }
 
+ protected:
+  /// Override `forward`, or `forward_many` for several inputs. To run it, call the module itself.
+  virtual Tensor forward(const Tensor& x);
+  virtual Tensor forward_many(const std::vector<Tensor>& inputs);
+
  private:
+  friend class Call;
+  template <class>
+  friend class Child;
+  // A user's `forward` is usually public, so only its children can notice a direct call of it.
+  void check_caller(std::string_view function) const;
   void check_new_name(const std::string& name) const;
   void add_child(const std::string& name, Child<Module> child);
 
@@ -99,6 +105,7 @@ class Module {
   Named<Child<Module>> children_;
   std::shared_ptr<HookList> hooks_ = std::make_shared<HookList>();
   bool training_ = true;
+  bool is_child_ = false;
 };
 
 /// "a" and "b" give "a.b". Either may be empty.

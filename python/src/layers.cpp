@@ -50,14 +50,8 @@ void bind_products(nb::module_& module) {
              });
   module.def("attend", [](const Held<nn::MultiheadAttention>& layer,
                           const std::vector<Maybe>& inputs, bool is_causal) {
-    struct Restore {
-      ~Restore() { flag = before; }
-      bool &flag, before;
-    };
     const Working scope(layer);
-    const Restore restore{layer->options.is_causal, layer->options.is_causal};
-    layer->options.is_causal |= is_causal;
-    return layer->nn::MultiheadAttention::forward_many({inputs.begin(), inputs.end()});
+    return layer->attend({inputs.begin(), inputs.end()}, is_causal || layer->options.is_causal);
   });
   STEPGRAD_FIELD(nn::MultiheadAttention, "dropout", options.dropout);
   STEPGRAD_FIELD(nn::MultiheadAttention, "batch_first", options.batch_first);

@@ -44,9 +44,11 @@ Maybe call_module(const Native& native, std::vector<Tensor> inputs, nb::handle f
 Maybe call_inherited(const Native& native, const std::vector<Tensor>& inputs) {
   const Turn turn(native);
   const Unlocked unlocked_while_running;
-  auto* script = dynamic_cast<Script*>(native.module.get());
-  return {script != nullptr ? script->inherited_forward(inputs)
-                            : native.module->forward_many(inputs)};
+  if (auto* script = dynamic_cast<Script*>(native.module.get()))
+    return {script->inherited_forward(inputs)};
+  nn::Call call(*native.module, inputs);
+  call.run_forward();
+  return {call.output};
 }
 
 /// The hook holds only a key, so its copy in a copied module runs that module's Python hook.

@@ -28,8 +28,8 @@ struct Sample {
       if (own.master().defined() && own.master().id() == weight.master().id())
         call.substitute(own, value);
     }
-    call.in_forward = true;
-    return module->forward_many(inputs);
+    call.run_forward();
+    return call.output;
   }
 };
 

@@ -63,7 +63,7 @@ void forget_on_failure(nn::Call& call, const Preparation& preparation) {
     });
   }
   call.keep(cleanup);
-  call.finally([failed](nn::Call& /*call*/) { *failed = false; });
+  call.add_last_hook([failed](nn::Call& /*call*/) { *failed = false; });
 }
 
 }  // namespace
@@ -86,7 +86,7 @@ nn::Hook activation_hook(const nn::Child<Preparation>& preparation) {
     if (!preparation->is_training() && is_fusion_enabled() && !is_recording()) {
       const auto evaluation = std::make_shared<Evaluation>(call.module, call.inputs);
       call.keep(evaluation);
-      call.finally([&evaluation = *evaluation](nn::Call& done) {
+      call.add_last_hook([&evaluation = *evaluation](nn::Call& done) {
         done.output = evaluation.finish(done.output);
       });
     }
@@ -95,7 +95,8 @@ nn::Hook activation_hook(const nn::Child<Preparation>& preparation) {
     }
     const auto activations = std::make_shared<ActivationInterceptor>(call.module, *preparation);
     call.keep(activations);
-    call.finally([&activations = *activations](nn::Call& /*call*/) { activations.check_counts(); });
+    call.add_last_hook(
+        [&activations = *activations](nn::Call& /*call*/) { activations.check_counts(); });
   };
 }
 
