@@ -95,7 +95,7 @@ struct GroupStatistics {
 
 GroupStatistics measure_groups(const Tensor& x, int64_t groups, double eps) {
   const int64_t planes = x.size(0) * x.size(1);
-  const int64_t elements = x.numel() / x.size(0) / groups;
+  const int64_t elements = x.shape().example_size() / groups;
   GroupStatistics found{x.size(1) / groups, double(elements), PerPlane(planes), PerPlane(planes)};
   PlaneSums sums = Planes(x).sums(found.mean);
   found.average(sums.plain);

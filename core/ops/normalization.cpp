@@ -74,8 +74,7 @@ Tensor normalize_rows(const char* name, const Tensor& input, const Shape& shape,
   check_arguments(name, input, weight, bias, shape, eps);
   Op op(name, {input, weight, bias}, {{"eps", eps}, {"axes", shape.size()}});
   if (input.dtype() != float32 || input.numel() == 0) {
-    const Shape axes =
-        memory_order(input.dim(), MemoryFormat::contiguous).slice(first, input.dim());
+    const Shape axes = Shape::range(first, input.dim());
     return op.finish(normalize(input, weight, bias, eps, center,
                                [&](const Tensor& values) { return mean(values, axes, true); }));
   }
@@ -114,7 +113,7 @@ Tensor normalize_groups(const char* name, const Tensor& x, int64_t groups, const
   const auto along_channels = [&](const Tensor& p) {
     return p.defined() ? p.reshape(per_channel) : p;
   };
-  const Shape positions = memory_order(x.dim(), MemoryFormat::contiguous).slice(2, x.dim());
+  const Shape positions = Shape::range(2, x.dim());
   const auto average = [&](const Tensor& values) {
     const Tensor means = positions.empty() ? values : mean(values, positions, true);
     const Shape grouped{x.size(0), groups, channels / groups};

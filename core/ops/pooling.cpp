@@ -24,8 +24,6 @@ struct PoolPass {
   std::shared_ptr<const PoolWindows::Table> table;
   Shape input, output;
 
-  int64_t input_size() const { return input.slice(1, input.size()).numel(); }
-  int64_t output_size() const { return output.slice(1, output.size()).numel(); }
   int64_t pixels() const { return std::ssize(table->divisors); }
 
   PoolImage image(int64_t first, int64_t last) const {
@@ -36,14 +34,15 @@ struct PoolPass {
   /// A deferred `x` is made an example at a time.
   template <class T, class Kernel>
   void run(const Tensor& x, Kernel kernel) const {
-    const Stretches source(x, input_size());
+    const int64_t in_size = input.example_size(), out_size = output.example_size();
+    const Stretches source(x, in_size);
     const int64_t pixel_cost = (std::ssize(table->taps) / pixels() + 2) * round_up(input[1], 8);
     parallel_for(input[0], pixels() * pixel_cost, [&](int64_t begin, int64_t end) {
       Block scratch;
       for (int64_t i = begin; i < end; ++i) {
-        const T* example = source.read<T>(i * input_size(), input_size(), scratch);
+        const T* example = source.read<T>(i * in_size, in_size, scratch);
         parallel_for(pixels(), pixel_cost, [&](int64_t first, int64_t last) {
-          kernel(image(first, last), example, i * output_size());
+          kernel(image(first, last), example, i * out_size);
         });
       }
     });
@@ -54,13 +53,14 @@ struct PoolPass {
 template <class T>
 Tensor input_grad(const std::shared_ptr<const PoolPass>& pass, const Tensor& grad,
                   const Tensor& choices, bool small) {
+  const int64_t in_size = pass->input.example_size(), out_size = pass->output.example_size();
   const auto prepare = [=] {
     const uint8_t* chosen = choices.defined() ? choices.data<uint8_t>() : nullptr;
     return [=, shares = grad.data<T>()](T* to, int64_t first, int64_t count, const T* addend) {
       if (addend == nullptr) std::fill_n(to, count, T{0});
       if (addend != nullptr && addend != to) std::copy_n(addend, count, to);
-      for (int64_t i = 0; i < count; i += pass->input_size()) {
-        const int64_t out = (first + i) / pass->input_size() * pass->output_size();
+      for (int64_t i = 0; i < count; i += in_size) {
+        const int64_t out = (first + i) / in_size * out_size;
         kernels<PoolKernels<T>>().backward(
             pass->image(0, pass->pixels()), shares + out,
             chosen != nullptr ? chosen + out * (small ? 1 : sizeof(T)) : nullptr, small, to + i);
@@ -70,7 +70,7 @@ Tensor input_grad(const std::shared_ptr<const PoolPass>& pass, const Tensor& gra
   const Shape order = memory_order(pass->input.size(), MemoryFormat::channels_last);
   if constexpr (std::is_same_v<T, float>) {
     return deferred_tensor({pass->input, dense_strides(pass->input, order)},
-                           {std::max<int64_t>(pass->input_size(), 1), prepare}, {grad});
+                           {std::max<int64_t>(in_size, 1), prepare}, {grad});
   } else {
     Tensor result = empty_in_order(pass->input, order, grad.dtype());
     prepare()(result.mutable_data<T>(), 0, result.numel(), nullptr);
@@ -120,8 +120,7 @@ Tensor pool_windows(Pool kind, const PoolWindows& windows, const Tensor& x) {
   if (windows.covers_all_at_once() && x.strides()[1] != 1 && x.size(1) > 1 && !codes_of(x)) {
     Shape shape = Shape::filled(x.dim(), 1);
     std::copy_n(x.shape().begin(), 2, shape.begin());
-    if (kind == Pool::avg)
-      return mean(x, memory_order(x.dim(), MemoryFormat::contiguous).slice(2, x.dim()), true);
+    if (kind == Pool::avg) return mean(x, Shape::range(2, x.dim()), true);
     const Tensor rows = x.flatten(2);
     return gather(rows, 2, argmax(rows, 2, true)).reshape(shape);
   }

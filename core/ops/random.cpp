@@ -161,8 +161,7 @@ Tensor bernoulli(const Tensor& probabilities, Generator& generator) {
   require_floating("bernoulli", probabilities);
   Op op("bernoulli", {probabilities});
   const auto extreme = [&](Fold kind) {
-    return fold(kind, probabilities, memory_order(probabilities.dim(), MemoryFormat::contiguous))
-        .item();
+    return fold(kind, probabilities, Shape::range(0, probabilities.dim())).item();
   };
   STEPGRAD_CHECK(probabilities.numel() == 0 || (extreme(Fold::min) >= 0 && extreme(Fold::max) <= 1),
                  ValueError,

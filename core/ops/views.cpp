@@ -16,7 +16,7 @@ Shape resolve_shape(const char* op, const Shape& from, const Shape& wanted) {
   auto* unknown = std::find(shape.begin(), shape.end(), -1);
   if (unknown != shape.end()) *unknown = 1;
   const bool sizes_valid = std::all_of(shape.begin(), shape.end(), [](auto n) { return n >= 0; });
-  if (sizes_valid) dense_strides(shape, memory_order(shape.size(), MemoryFormat::contiguous));
+  if (sizes_valid) dense_strides(shape, MemoryFormat::contiguous);
   const bool solvable = sizes_valid && (unknown == shape.end() || shape.numel() > 0);
   if (solvable && unknown != shape.end()) *unknown = from.numel() / shape.numel();
   STEPGRAD_CHECK(solvable && shape.numel() == from.numel(), ValueError,
@@ -28,7 +28,7 @@ Shape resolve_shape(const char* op, const Shape& from, const Shape& wanted) {
 
 /// Strides that walk the same elements in the same order under a new shape, if there are any.
 std::optional<Shape> strides_for_view(const Layout& old, const Shape& shape) {
-  Shape strides = dense_strides(shape, memory_order(shape.size(), MemoryFormat::contiguous));
+  Shape strides = dense_strides(shape, MemoryFormat::contiguous);
   if (shape.numel() == 0) return strides;
   // From the last axis, each new axis takes its elements from a stretch of evenly spaced ones.
   int next_old = old.shape.size() - 1;
@@ -126,7 +126,7 @@ Tensor Tensor::permute(const Shape& dims) const {
 }
 
 Tensor Tensor::transpose(int64_t dim0, int64_t dim1) const {
-  Shape order = memory_order(dim(), MemoryFormat::contiguous);
+  Shape order = Shape::range(0, dim());
   std::swap(order[wrap_axis("transpose", dim0, dim())], order[wrap_axis("transpose", dim1, dim())]);
   return permute(order);
 }
@@ -143,7 +143,7 @@ Tensor Tensor::expand(const Shape& shape) const {
   for (int axis = std::max(added, 0); axis < target.size(); ++axis) {
     if (target[axis] == -1) target[axis] = this->shape()[axis - added];
   }
-  dense_strides(target, memory_order(target.size(), MemoryFormat::contiguous));
+  dense_strides(target, MemoryFormat::contiguous);
   STEPGRAD_CHECK(broadcast_shapes("expand", this->shape(), target) == target, ValueError,
                  "expand: cannot turn shape {} into {}; only axes of size 1 can grow",
                  to_string(this->shape()), to_string(shape));

@@ -47,7 +47,7 @@ std::vector<Sweep> sweeps_along(const ConvGeometry& geometry, int axis) {
 
 Shape channels_last_strides(Shape shape) {
   shape[0] = 1;  // No stride depends on the batch size.
-  return dense_strides(shape, memory_order(shape.size(), MemoryFormat::channels_last));
+  return dense_strides(shape, MemoryFormat::channels_last);
 }
 
 }  // namespace

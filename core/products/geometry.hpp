@@ -5,8 +5,6 @@
 
 namespace stepgrad {
 
-inline int64_t example_size(const Shape& shape) { return shape.slice(1, shape.size()).numel(); }
-
 /// The checked sizes of a convolution. A Linear is one with no spatial axes.
 struct ConvGeometry {
   /// `x` is [batch, channels, ...]. Errors name `op`.

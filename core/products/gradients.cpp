@@ -79,7 +79,7 @@ class WeightGrad {
                   geometry.input[1] < geometry.output[1]),
         geometry_(shifts_x_ ? geometry : geometry.reversed()),
         plan_(geometry_, dense_strides(geometry.weight, order())),
-        x_size_(example_size(geometry.input)),
+        x_size_(geometry.input.example_size()),
         codes_(shifts_x_ || geometry.depthwise() ? std::nullopt : codes_of(x)) {
     if (codes_ && codes_->axis) codes_.reset();
     if (!codes_) x_.emplace(x, x_size_);
@@ -131,7 +131,7 @@ ProductGrads grads_by_slabs(const ConvGeometry& geometry, const Tensor& x, const
   const Slabs slabs(geometry);
   const int64_t batch = geometry.input[0];
   const ConvGeometry largest = geometry.with_batch(ceil_div(batch, slabs.count));
-  const int64_t grad_size = example_size(geometry.output);
+  const int64_t grad_size = geometry.output.example_size();
   const Stretches upstream(grad, grad_size);
   ProductGrads grads;
   std::optional<InputGrad<T>> input_grad;
@@ -158,7 +158,7 @@ ProductGrads grads_by_slabs(const ConvGeometry& geometry, const Tensor& x, const
       const T* values = upstream.read<T>(first * grad_size, examples * grad_size, scratch);
       std::optional<PaddedInput<T>> padded;
       if (input_grad)
-        input_grad->write(values, padded, examples, x_grad + first * example_size(geometry.input));
+        input_grad->write(values, padded, examples, x_grad + first * geometry.input.example_size());
       if (!weight_grad) continue;
       T* sum = sums->part(slab / per_slice);
       const bool add = slab % per_slice > 0;

@@ -81,7 +81,7 @@ void IntegerConvolution::run_examples(const uint8_t* input, int64_t first_exampl
   const int64_t channels = geometry_.output[1];
   Shape shape = geometry_.input;
   shape[0] = examples;
-  const PaddedInput<Element> padded(plan_, shape, input + first_example * example_size(shape),
+  const PaddedInput<Element> padded(plan_, shape, input + first_example * shape.example_size(),
                                     input_zero_);
   std::array<int64_t, block_rows> sum_rows;
   for (int64_t i = 0; i < block_rows; ++i) sum_rows[i] = i * channels;
@@ -89,7 +89,7 @@ void IntegerConvolution::run_examples(const uint8_t* input, int64_t first_exampl
   for (size_t index = 0; index < plan_.products.size(); ++index) {
     const Offsets& places = plan_.products[index].output.rows;
     const int64_t start =
-        first_example * example_size(geometry_.output) + plan_.products[index].output.start;
+        first_example * geometry_.output.example_size() + plan_.products[index].output.start;
     const auto run_pixels = [&](int64_t begin, int64_t end) {
       const Block sums(std::min(block_rows, end - begin) * channels * 4);
       for (int64_t first = begin; first < end; first += block_rows) {
@@ -110,7 +110,7 @@ void IntegerConvolution::run_blocks(const uint8_t* input, int64_t batch, UseSums
   // A few examples at a time, so that their padded copy is still in the cache when it is read.
   const int64_t pixels = geometry_.output.slice(2, geometry_.output.size()).numel();
   const int64_t few =
-      std::max(cached_input_bytes / (example_size(plan_.padded) * int64_t{sizeof(Element)} + 1),
+      std::max(cached_input_bytes / (plan_.padded.example_size() * int64_t{sizeof(Element)} + 1),
                ceil_div(block_rows, pixels));
   parallel_for(batch, pixels * pixel_cost(), [&](int64_t begin, int64_t end) {
     for (int64_t first = begin; first < end; first += few)

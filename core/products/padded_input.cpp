@@ -11,7 +11,7 @@ template <class CopyRun>
 void PaddedInput<T>::pad(const ConvPlan& plan, const Shape& shape, T padding, CopyRun copy_run) {
   // The integer kernels read whole words, the last of which may reach past the end.
   constexpr int64_t overhang = 4;
-  const int64_t size = shape[0] * plan.padded.slice(1, shape.size()).numel();
+  const int64_t size = shape[0] * plan.padded.example_size();
   memory_ = Block((size + overhang) * int64_t{sizeof(T)});
   T* const data = memory_.get<T>();
   data_ = data;

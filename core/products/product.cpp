@@ -71,7 +71,7 @@ Tensor product(const char* name, const ConvGeometry& geometry, const Tensor& x,
   auto backward = [geometry, needed, x = Saved(needed[1] ? x : Tensor()),
                    weight = Saved(needed[0] ? weight : Tensor())](const Tensor& upstream) {
     const Tensor grad = in_format(upstream, MemoryFormat::channels_last);
-    Shape other_axes = memory_order(grad.dim(), MemoryFormat::contiguous);
+    Shape other_axes = Shape::range(0, grad.dim());
     other_axes.erase(1);
     const Tensor bias_grad = needed[2] ? sum(grad, other_axes) : Tensor();
     ProductGrads grads = product_grads(geometry, *x, *weight, grad);

@@ -17,8 +17,7 @@ ScatterConvolution::ScatterConvolution(const ConvGeometry& geometry, const Tenso
   for (int64_t& pixel : pixels_) pixel += product.input.start;
   taps_ = product.input.columns.all();
 
-  const Shape strides =
-      dense_strides(plan.padded, memory_order(plan.padded.size(), MemoryFormat::channels_last));
+  const Shape strides = dense_strides(plan.padded, MemoryFormat::channels_last);
   Offsets kept;
   int64_t corner = 0;
   for (int axis = 2; axis < strides.size(); ++axis) {

@@ -10,6 +10,12 @@ Shape Shape::filled(int size, int64_t value) {
   return shape;
 }
 
+Shape Shape::range(int first, int last) {
+  Shape axes;
+  for (int axis = first; axis < last; ++axis) axes.push_back(axis);
+  return axes;
+}
+
 void Shape::insert(int position, int64_t value) {
   STEPGRAD_CHECK(size_ < max_rank, ValueError,
                  "a tensor has at most {} dimensions; merge some with reshape", max_rank);
@@ -50,8 +56,7 @@ Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {
 }
 
 Shape memory_order(int rank, MemoryFormat format) {
-  Shape order;
-  for (int axis = 0; axis < rank; ++axis) order.push_back(axis);
+  Shape order = Shape::range(0, rank);
   if (format == MemoryFormat::channels_last && rank > 2) {
     std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   }
@@ -61,7 +66,7 @@ Shape memory_order(int rank, MemoryFormat format) {
 Shape memory_order(const Shape& shape, const Shape& strides) {
   // An axis of size 1 or stride 0 says nothing about the order, so it keeps its place.
   const auto telling = [&](int64_t axis) { return shape[axis] > 1 && strides[axis] != 0; };
-  Shape order = memory_order(shape.size(), MemoryFormat::contiguous);
+  Shape order = Shape::range(0, shape.size());
   for (int i = 0; i < order.size(); ++i) {
     for (int j = i + 1; j < order.size() && telling(order[i]); ++j) {
       if (telling(order[j]) && strides[order[j]] > strides[order[i]]) std::swap(order[i], order[j]);
@@ -83,6 +88,10 @@ Shape dense_strides(const Shape& shape, const Shape& order) {
                    to_string(shape));
   }
   return strides;
+}
+
+Shape dense_strides(const Shape& shape, MemoryFormat format) {
+  return dense_strides(shape, memory_order(shape.size(), format));
 }
 
 bool same_layout(const Shape& shape, const Shape& a, const Shape& b) {

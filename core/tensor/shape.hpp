@@ -20,7 +20,10 @@ class Shape {
   Shape(Iterator first, Iterator last) {
     for (; first != last; ++first) push_back(*first);
   }
+  /// `size` entries of `value`.
   static Shape filled(int size, int64_t value);
+  /// The axes from `first` up to, and not including, `last`.
+  static Shape range(int first, int last);
 
   int size() const { return size_; }
   bool empty() const { return size_ == 0; }
@@ -44,6 +47,8 @@ class Shape {
     for (const int64_t value : *this) product *= value;
     return product;
   }
+  /// The elements in one example of a batch: the product of all entries but the first.
+  int64_t example_size() const { return slice(1, size_).numel(); }
 
   bool operator==(const Shape& other) const = default;
 
@@ -75,8 +80,9 @@ enum class MemoryFormat { contiguous, channels_last };
 Shape memory_order(int rank, MemoryFormat format);
 /// The order that existing strides have.
 Shape memory_order(const Shape& shape, const Shape& strides);
-/// Strides that lay `shape` out in `order` without gaps.
+/// Strides that lay `shape` out in `order` without gaps. Throws if no tensor can have that shape.
 Shape dense_strides(const Shape& shape, const Shape& order);
+Shape dense_strides(const Shape& shape, MemoryFormat format);
 /// Whether two sets of strides address `shape` alike. Those of axes of size 1 do not matter.
 bool same_layout(const Shape& shape, const Shape& a, const Shape& b);
 

@@ -19,7 +19,7 @@ const Shape& Tensor::strides() const { return impl().layout.strides; }
 
 bool Tensor::is_contiguous(MemoryFormat format) const {
   if (dim() == 1) return strides()[0] == 1 || shape()[0] <= 1;
-  return same_layout(shape(), strides(), dense_strides(shape(), memory_order(dim(), format)));
+  return same_layout(shape(), strides(), dense_strides(shape(), format));
 }
 
 bool Tensor::is_dense() const {
@@ -80,8 +80,7 @@ Tensor empty_like(const Tensor& x, std::optional<DType> dtype) {
 
 Tensor from_blob(void* data, const Shape& shape, DType dtype, std::optional<Shape> strides,
                  std::shared_ptr<void> owner) {
-  const Shape row_major =
-      dense_strides(shape, memory_order(shape.size(), MemoryFormat::contiguous));
+  const Shape row_major = dense_strides(shape, MemoryFormat::contiguous);
   const Layout layout{shape, strides.value_or(row_major)};
   STEPGRAD_CHECK(layout.strides.size() == shape.size(), ValueError,
                  "from_blob: got strides {} for shape {}, expected one for each axis",

@@ -89,7 +89,7 @@ template <class T>
 Tensor picked_loss(Op& op, const Tensor& x, std::vector<int64_t> labels,
                    const ClassLossOptions& options) {
   const int axis = class_axis(x);
-  const Lines lines = lines_along(x.shape(), memory_order(x.dim(), MemoryFormat::contiguous), axis);
+  const Lines lines = lines_along(x.shape(), Shape::range(0, x.dim()), axis);
   auto for_each_label = [lines, labels = std::move(labels), ignored = options.ignore_index,
                          weights = class_weights<T>(options, lines.length)](
                             int64_t begin, int64_t end, auto body) {
@@ -132,7 +132,7 @@ Tensor label_loss(Op& op, bool softmax, const Tensor& scores, const Shape& label
   const int axis = class_axis(scores);
   const int64_t classes = scores.size(axis);
   const std::vector<T> weights = class_weights<T>(options, classes);
-  Shape classes_last = memory_order(scores.dim(), MemoryFormat::contiguous);
+  Shape classes_last = Shape::range(0, scores.dim());
   classes_last.erase(axis);
   classes_last.push_back(axis);
   const Tensor rows = in_order(scores, classes_last);

@@ -187,7 +187,7 @@ Result normalized_sums(Builder& builder, const Graph& graph, const Graph::Op& op
   const bool by_layer = op.name == "layer_norm";
   const int64_t group =
       by_layer ? x.shape.slice(rank - static_cast<int>(op.attributes.integer("axes")), rank).numel()
-               : x.shape.slice(1, rank).numel() / op.attributes.integer("groups");
+               : x.shape.example_size() / op.attributes.integer("groups");
   if (group > max_normalized_group) return Refusal{"it normalizes more than 2^22 elements at once"};
   auto [normalize, map] = plan_normalize(x, group, op.attributes.real("eps"));
   const auto part = [&](int i) {

@@ -137,7 +137,7 @@ Name batch_norm(Call c) {
 }
 
 Name group_norm(Call c) {
-  const int64_t size = c.output.shape.slice(1, c.output.shape.size()).numel() / c.integer("groups");
+  const int64_t size = c.output.shape.example_size() / c.integer("groups");
   return c.scaled(c.w.normalize(c.x(), size, c.real("eps"), c.output), true);
 }
 

@@ -38,7 +38,7 @@ template <class Body>
 void for_each_window(const PoolWindows::Table& table, const Tensor& x, Body body) {
   const int64_t channels = x.size(1);
   const int64_t pixels = std::ssize(table.divisors);
-  const int64_t example = x.shape().slice(1, x.dim()).numel();
+  const int64_t example = x.shape().example_size();
   parallel_for(x.size(0), std::ssize(table.taps) * channels / 4, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       for (int64_t pixel = 0; pixel < pixels; ++pixel)

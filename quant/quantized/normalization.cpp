@@ -100,7 +100,7 @@ QuantizedNorm::Plan GroupNorm::plan(const Shape& shape) const {
   STEPGRAD_CHECK(shape.size() >= 2 && shape[1] == channels_, ValueError,
                  "{}: got shape {}, expected [batch, {}, ...]", type_name(), to_string(shape),
                  channels_);
-  return {shape.slice(1, shape.size()).numel() / groups_, along_channels(weight, shape.size() - 2),
+  return {shape.example_size() / groups_, along_channels(weight, shape.size() - 2),
           along_channels(bias, shape.size() - 2)};
 }
 
