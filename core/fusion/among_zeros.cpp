@@ -12,8 +12,7 @@ Tensor among_zeros(const Tensor& part, const Shape& shape, const Shape& order, i
   const auto prepare = [=, before = start * strides[axis]]() -> MakeStretch {
     return [=, values = part.data<float>()](float* to, int64_t first, int64_t count,
                                             const float* addend) {
-      if (addend == nullptr) std::fill_n(to, count, 0.F);
-      if (addend != nullptr && addend != to) std::copy_n(addend, count, to);
+      start_stretch(to, count, addend);
       const float* __restrict from = values + first / row * length;
       for (int64_t i = before; i < count; i += row, from += length) {
         for (int64_t j = 0; j < length; ++j) to[i + j] += from[j];

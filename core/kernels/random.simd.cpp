@@ -11,11 +11,6 @@ using Words = Batch<uint32_t>;
 
 constexpr int counters_per_block = random_block / 2;
 
-template <class To, class From>
-STEPGRAD_INLINE To same_bits(From value) {
-  return __builtin_bit_cast(To, value);
-}
-
 STEPGRAD_INLINE void threefry(Words& x, Words& y, uint64_t key) {
   constexpr int rotations[8] = {13, 15, 26, 6, 17, 29, 16, 24};
   const auto low = static_cast<uint32_t>(key);
@@ -51,14 +46,14 @@ STEPGRAD_INLINE void generate(T* out, uint64_t key, uint64_t first, int64_t bloc
 }
 
 STEPGRAD_INLINE Floats unit_interval(Words bits) {
-  return xsimd::to_float(same_bits<Ints>(bits >> 8)) * 0x1p-24F;
+  return xsimd::to_float(same_bits<int32_t>(bits >> 8)) * 0x1p-24F;
 }
 
 /// For x = m 2^e with m near 1, ln x = e ln 2 + 2 atanh((m - 1) / (m + 1)).
 STEPGRAD_INLINE Floats logarithm(Floats x) {
   constexpr int32_t sqrt_half_bits = 0x3F3504F3;
-  const Ints exponent = (same_bits<Ints>(x) - sqrt_half_bits) >> 23;
-  const auto m = same_bits<Floats>(same_bits<Ints>(x) - (exponent << 23));
+  const Ints exponent = (same_bits<int32_t>(x) - sqrt_half_bits) >> 23;
+  const auto m = same_bits<float>(same_bits<int32_t>(x) - (exponent << 23));
   const Floats s = (m - 1.F) / (m + 1.F);
   const Floats q = s * s;
   const Floats series = 2.F + q * (2.F / 3 + q * (2.F / 5 + q * (2.F / 7 + q * (2.F / 9))));
@@ -93,7 +88,7 @@ void uniform(float* out, uint64_t key, uint64_t first, int64_t blocks) {
 void normal(float* out, uint64_t key, uint64_t first, int64_t blocks) {
   generate(out, key, first, blocks, [](float* to, Words x, Words y) STEPGRAD_INLINE_LAMBDA {
     const Floats length = xsimd::sqrt(logarithm(1.F - unit_interval(x)) * -2.F);
-    const auto radius = same_bits<Floats>(same_bits<Words>(length) ^ (y << 31));
+    const auto radius = same_bits<float>(same_bits<uint32_t>(length) ^ (y << 31));
     const Floats angle = (unit_interval(y) - 0.5F) * 3.14159265F;
     store(to, radius * taylor(angle, 1));
     store(to + counters_per_block, radius * angle * taylor(angle, 2));

@@ -3,6 +3,7 @@
 #include <stepgrad/core/ops/arithmetic.hpp>
 #include <stepgrad/core/ops/batch_norm.hpp>
 #include <stepgrad/core/ops/creation.hpp>
+#include <stepgrad/core/ops/elementwise.hpp>
 #include <stepgrad/core/ops/reduction.hpp>
 #include <stepgrad/core/ops/unary.hpp>
 #include <stepgrad/core/simd/isa.hpp>
@@ -129,9 +130,7 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
                   double eps) {
   STEPGRAD_CHECK(x.dim() >= 2, ValueError,
                  "batch_norm: got input {}, expected [batch, channels, ...]", to_string(x.shape()));
-  STEPGRAD_CHECK(is_floating_point(x.dtype()), TypeError,
-                 "batch_norm: got {}, expected a float dtype; convert with to()",
-                 to_string(x.dtype()));
+  require_floating("batch_norm", x);
   const int64_t channels = x.size(1);
   for (const Tensor* part : {&running_mean, &running_var, &weight, &bias}) {
     STEPGRAD_CHECK(

@@ -3,6 +3,7 @@
 #include <stepgrad/core/fusion/pending.hpp>
 #include <stepgrad/core/kernels/pooling.hpp>
 #include <stepgrad/core/ops/arithmetic.hpp>
+#include <stepgrad/core/ops/elementwise.hpp>
 #include <stepgrad/core/ops/indexing.hpp>
 #include <stepgrad/core/ops/pool_windows.hpp>
 #include <stepgrad/core/ops/reduction.hpp>
@@ -57,8 +58,7 @@ Tensor input_grad(const std::shared_ptr<const PoolPass>& pass, const Tensor& gra
   const auto prepare = [=] {
     const uint8_t* chosen = choices.defined() ? choices.data<uint8_t>() : nullptr;
     return [=, shares = grad.data<T>()](T* to, int64_t first, int64_t count, const T* addend) {
-      if (addend == nullptr) std::fill_n(to, count, T{0});
-      if (addend != nullptr && addend != to) std::copy_n(addend, count, to);
+      start_stretch(to, count, addend);
       for (int64_t i = 0; i < count; i += in_size) {
         const int64_t out = (first + i) / in_size * out_size;
         kernels<PoolKernels<T>>().backward(
@@ -148,9 +148,7 @@ Shape spatial_sizes(const std::string& name, int axes, const Tensor& x) {
       axes >= 1 && axes <= 3 && x.dim() == axes + 2, ValueError,
       "{}{}d: got input {}, expected a batch axis, channels and {} spatial axes (1 to 3)", name,
       axes, to_string(x.shape()), axes);
-  STEPGRAD_CHECK(is_floating_point(x.dtype()), TypeError,
-                 "{}: got {}, expected a float dtype; convert with to()", name,
-                 to_string(x.dtype()));
+  require_floating(name.c_str(), x);
   return x.shape().slice(2, x.dim());
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <stepgrad/core/kernels/depthwise.hpp>
 #include <stepgrad/core/products/depthwise.hpp>
+#include <stepgrad/core/products/partial_sums.hpp>
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/parallel.hpp>
 
@@ -67,13 +68,11 @@ void depthwise_weight_grad(const ConvPlan::Product& product, const float* input,
       }
     }
   });
-  for (int64_t tap = 0; tap < std::ssize(taps); ++tap) {
-    float* __restrict sum = weight_grad + product.weight.start + product.weight.rows[tap];
-    if (!add) std::fill_n(sum, channels, 0.F);
-    for (int64_t chunk = 0; chunk < chunks; ++chunk) {
-      for (int64_t c = 0; c < channels; ++c) sum[c] += partial[chunk * size + tap * channels + c];
-    }
-  }
+  const Matrices<float> total{
+      weight_grad + product.weight.start, product.weight.rows, {channels, 1}};
+  for (int64_t tap = 0; !add && tap < std::ssize(taps); ++tap)
+    std::fill_n(total.data + total.rows[tap], channels, 0.F);
+  add_parts(total, partial.data(), chunks);
 }
 
 }  // namespace stepgrad

@@ -4,6 +4,7 @@
 #include <stepgrad/core/kernels/panel.hpp>
 #include <stepgrad/core/products/float_gemm.hpp>
 #include <stepgrad/core/products/panel.hpp>
+#include <stepgrad/core/products/partial_sums.hpp>
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/parallel.hpp>
 #include <stepgrad/core/tensor/allocator.hpp>
@@ -151,23 +152,6 @@ int64_t slices_for(int64_t size, int64_t depth) {
   return slices;
 }
 
-/// Adds dense stacks of matrices to `c`, in order.
-template <class T>
-void add_slices(const Matrices<T>& c, const T* partial, int64_t count) {
-  const int64_t rows = c.rows.count();
-  const int64_t columns = c.columns.count();
-  const int64_t all_rows = c.batches.count() * rows;
-  parallel_for(all_rows, count * columns, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      T* __restrict sum = c.data + c.batches[i / rows] + c.rows[i % rows];
-      for (int64_t slice = 0; slice < count; ++slice) {
-        for (int64_t j = 0; j < columns; ++j)
-          sum[j] += partial[(slice * all_rows + i) * columns + j];
-      }
-    }
-  });
-}
-
 template <class T, class Element>
 void multiply(const Operands<T, Element>& operands, const Matrices<T>& c, GemmStart<T> start) {
   const int64_t batches = operands.a.batches.count();
@@ -203,7 +187,7 @@ void multiply(const Operands<T, Element>& operands, const Matrices<T>& c, GemmSt
                        {depth * slice / slices, depth * (slice + 1) / slices});
     }
   });
-  if (slices > 1) add_slices(c, later.get<T>(), slices - 1);
+  add_parts<T>(c, later.get<T>(), slices - 1);
 }
 
 }  // namespace

@@ -21,6 +21,19 @@ void for_each_stretch(int64_t size, int64_t unit, FunctionRef<void(int64_t, int6
   });
 }
 
+struct Term {
+  Tensor tensor;
+  bool compact;  ///< Only its codes exist.
+};
+
+/// Codes never change, so a fresh tensor of them is safe from whatever happens to the caller's.
+Term own_term(const Tensor& x) {
+  auto codes = codes_of(x);
+  if (!codes || !x.is_dense()) return {with_layout(x, x.impl().layout), false};
+  const Tensor fresh = from_codes(*std::move(codes));
+  return {fresh, recipe_of(fresh) != nullptr};
+}
+
 /// Sums of sums would make a chain as long as the graph, so their values are made now.
 int64_t unit_as_term(const Tensor& x) {
   const auto recipe = recipe_of(x);
@@ -54,12 +67,12 @@ Stretches::Stretches(const Tensor& x, int64_t unit) : x_(x), recipe_(recipe_of(x
     make_ = recipe_->prepare();
   } else {
     recipe_ = nullptr;
-    values_ = static_cast<const float*>(x.raw_data());
+    x.raw_data();  // Made now, before threads share this.
   }
 }
 
 const float* Stretches::read(int64_t first, int64_t count, float* to) const {
-  if (!make_) return values_ + first;
+  if (!make_) return x_.data<float>() + first;
   make_(to, first, count, nullptr);
   return to;
 }
@@ -76,7 +89,7 @@ const void* Stretches::make_in(Block& scratch, int64_t first, int64_t count) con
 void Stretches::add(float* to, int64_t first, int64_t count, const float* addend) const {
   if (make_) return make_(to, first, count, addend);
   const auto kernel = kernels<ElementwiseKernels>().of[static_cast<int>(Formula::add)];
-  kernel(to, values_ + first, addend, addend, count);
+  kernel(to, x_.data<float>() + first, addend, addend, count);
 }
 
 bool can_add_deferred(const Tensor& a, const Tensor& b) {
@@ -85,13 +98,8 @@ bool can_add_deferred(const Tensor& a, const Tensor& b) {
 }
 
 Tensor deferred_sum(const Tensor& first_term, const Tensor& second_term) {
-  // Codes never change, so a fresh tensor of them is safe from whatever happens to the caller's.
-  const auto own = [](const Tensor& x) {
-    const auto codes = codes_of(x);
-    return codes && x.is_dense() ? from_codes(*codes) : with_layout(x, x.impl().layout);
-  };
-  const Tensor a = own(first_term);
-  const Tensor b = own(second_term);
+  const Term one_term = own_term(first_term), other_term = own_term(second_term);
+  const Tensor &a = one_term.tensor, &b = other_term.tensor;
   const auto prepare = [a, b] {
     // A term that exists goes first, as reading it costs nothing. Of two gradients, the earlier is
     // likelier to be mostly zeros, and so cheaper to add than to write.
@@ -103,9 +111,8 @@ Tensor deferred_sum(const Tensor& first_term, const Tensor& second_term) {
     };
   };
   const int64_t unit = std::lcm(unit_as_term(a), unit_as_term(b));
-  return deferred_tensor(
-      a.impl().layout,
-      {unit, prepare, true, codes_of(a) && codes_of(b) && recipe_of(a) && recipe_of(b)}, {a, b});
+  const bool compact = one_term.compact && other_term.compact;
+  return deferred_tensor(a.impl().layout, {unit, prepare, true, compact}, {a, b});
 }
 
 void add_deferred(const Tensor& sum, const Tensor& addend) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <stepgrad/core/tensor/tensor_impl.hpp>
 
@@ -12,6 +13,16 @@ namespace stepgrad {
 /// null. `addend` may be `to`. Several threads call this at once.
 using MakeStretch =
     std::function<void(float* to, int64_t first, int64_t count, const float* addend)>;
+
+/// Begins a stretch that is mostly zeros: `to` becomes `addend`, or zeros if that is null.
+template <class T>
+void start_stretch(T* to, int64_t count, const T* addend) {
+  if (addend == nullptr) {
+    std::fill_n(to, count, T{0});
+  } else if (addend != to) {
+    std::copy_n(addend, count, to);
+  }
+}
 
 struct Recipe {
   int64_t unit;  ///< Stretches begin and end at multiples of this.
@@ -52,7 +63,6 @@ class Stretches {
 
   Tensor x_;
   int64_t unit_ = 1;
-  const float* values_ = nullptr;
   std::shared_ptr<const Recipe> recipe_;  ///< Owns what `make_` reads, even once `x_` drops it.
   MakeStretch make_;
 };
