@@ -5,6 +5,7 @@
 #include <stepgrad/core/products/padded_input.hpp>
 #include <stepgrad/core/simd/isa.hpp>
 #include <stepgrad/core/support/parallel.hpp>
+#include <tuple>
 
 namespace stepgrad {
 namespace {
@@ -42,6 +43,7 @@ IntegerConvolution::IntegerConvolution(const ConvGeometry& geometry, const Codes
     : geometry_(geometry.with_batch(any_batch)),
       plan_(geometry_, weight.bytes.strides()),
       input_zero_(input_zero) {
+  Offsets(block_rows, geometry.output[1]).list(0, block_rows, sum_rows_.data());
   const int64_t largest_product = largest_magnitude(weight) * std::max(input_top, 1);
   const int64_t depth = plan_.products[0].input.columns.count();
   const int64_t taps = geometry.weight.slice(2, geometry.weight.size()).numel();
@@ -75,98 +77,100 @@ IntegerConvolution::IntegerConvolution(const ConvGeometry& geometry, const Codes
   }
 }
 
-template <class Element, class Compute>
+void IntegerConvolution::run(const uint8_t* input, int64_t batch, UseSums use) const {
+  if (batch == 0) return;
+  if (winograd_) return run_winograd(input, batch, use);
+  if (!quads_.empty()) return run_batch<uint8_t>(input, batch, use);
+  if (!pairs_.empty()) return run_batch<int16_t>(input, batch, use);
+  run_batch<float>(input, batch, use);
+}
+
+template <class Element>
+void IntegerConvolution::run_batch(const uint8_t* input, int64_t batch, UseSums use) const {
+  // A few examples at a time, so that their padded copy is still in the cache when it is read.
+  const int64_t pixels = geometry_.output.slice(2, geometry_.output.size()).numel();
+  const int64_t padded_bytes = plan_.padded.example_size() * int64_t{sizeof(Element)};
+  const int64_t few =
+      std::max(cached_input_bytes / (padded_bytes + 1), ceil_div(block_rows, pixels));
+  parallel_for(batch, pixels * pixel_cost(), [&](int64_t begin, int64_t end) {
+    for (int64_t first = begin; first < end; first += few)
+      run_examples<Element>(input, first, std::min(few, end - first), use);
+  });
+}
+
+template <class Element>
 void IntegerConvolution::run_examples(const uint8_t* input, int64_t first_example, int64_t examples,
-                                      UseSums use, Compute compute) const {
-  const int64_t channels = geometry_.output[1];
+                                      UseSums use) const {
   Shape shape = geometry_.input;
   shape[0] = examples;
   const PaddedInput<Element> padded(plan_, shape, input + first_example * shape.example_size(),
                                     input_zero_);
-  std::array<int64_t, block_rows> sum_rows;
-  for (int64_t i = 0; i < block_rows; ++i) sum_rows[i] = i * channels;
-
+  const int64_t origin = first_example * geometry_.output.example_size();
   for (size_t index = 0; index < plan_.products.size(); ++index) {
-    const Offsets& places = plan_.products[index].output.rows;
-    const int64_t start =
-        first_example * geometry_.output.example_size() + plan_.products[index].output.start;
-    const auto run_pixels = [&](int64_t begin, int64_t end) {
-      const Block sums(std::min(block_rows, end - begin) * channels * 4);
-      for (int64_t first = begin; first < end; first += block_rows) {
-        const int64_t count = std::min(block_rows, end - first);
-        compute(index, padded.data(), first, count, sums, sum_rows.data());
-        const int64_t together = places.spacing() == channels ? count : 1;
-        for (int64_t i = 0; i < count; i += together)
-          use({sums.get<int32_t>() + i * channels, start + places[first + i], together, channels});
-      }
-    };
-    parallel_for(places.count() / any_batch * examples, pixel_cost(), run_pixels);
+    const int64_t pixels = plan_.products[index].output.rows.count() / any_batch * examples;
+    parallel_for(pixels, pixel_cost(), [&](int64_t begin, int64_t end) {
+      run_pixels(index, padded.data(), begin, end, origin, use);
+    });
   }
 }
 
-template <class Element, class Compute>
-void IntegerConvolution::run_blocks(const uint8_t* input, int64_t batch, UseSums use,
-                                    Compute compute) const {
-  // A few examples at a time, so that their padded copy is still in the cache when it is read.
-  const int64_t pixels = geometry_.output.slice(2, geometry_.output.size()).numel();
-  const int64_t few =
-      std::max(cached_input_bytes / (plan_.padded.example_size() * int64_t{sizeof(Element)} + 1),
-               ceil_div(block_rows, pixels));
-  parallel_for(batch, pixels * pixel_cost(), [&](int64_t begin, int64_t end) {
-    for (int64_t first = begin; first < end; first += few)
-      run_examples<Element>(input, first, std::min(few, end - first), use, compute);
+template <class Element>
+void IntegerConvolution::run_pixels(size_t index, const Element* padded, int64_t begin, int64_t end,
+                                    int64_t origin, UseSums use) const {
+  const ConvPlan::Operand& output = plan_.products[index].output;
+  const int64_t channels = geometry_.output[1];
+  const Block sums(std::min(block_rows, end - begin) * channels * 4);
+  for (int64_t first = begin; first < end; first += block_rows) {
+    const int64_t count = std::min(block_rows, end - first);
+    sum_block(index, padded, first, count, sums);
+    // The pixels of a strided transposed convolution's product lie apart in the output.
+    const int64_t together = output.rows.spacing() == channels ? count : 1;
+    for (int64_t i = 0; i < count; i += together) {
+      const int64_t offset = origin + output.start + output.rows[first + i];
+      use({sums.get<int32_t>() + i * channels, offset, together, channels});
+    }
+  }
+}
+
+template <class Element>
+void IntegerConvolution::sum_block(size_t index, const Element* padded, int64_t first,
+                                   int64_t count, const Block& sums) const {
+  if constexpr (std::is_same_v<Element, float>) {
+    depthwise_[index].run_block(padded, first, count, nullptr, sums.get<float>(), sum_rows_.data());
+    kernels<DecodeKernels>().to_integers(sums.get(), count * geometry_.output[1]);
+  } else {
+    const auto& gemms =
+        std::get<const std::vector<IntegerGemm<Element>>&>(std::tie(quads_, pairs_));
+    const ConvPlan::Product& product = plan_.products[index];
+    std::array<int64_t, block_rows> rows;
+    product.input.rows.list(first, count, rows.data());
+    for (int64_t group = 0; group < geometry_.groups; ++group) {
+      gemms[index * geometry_.groups + group].run_block(
+          padded + product.input.start + product.input.batches[group], rows.data(), count,
+          sums.get<int32_t>() + product.output.batches[group], sum_rows_.data());
+    }
+  }
+}
+
+void IntegerConvolution::run_winograd(const uint8_t* input, int64_t batch, UseSums use) const {
+  const int64_t channels = geometry_.output[1];
+  const int64_t band_size = 2 * geometry_.output[3] * channels;
+  const int64_t block_bands = std::max<int64_t>(cached_sums / band_size, 1);
+  const int64_t bands = batch * WinogradTile::bands_per_example(geometry_);
+  parallel_for(bands, winograd_->band_cost(), [&](int64_t begin, int64_t end) {
+    const Block sums(block_bands * band_size * 4);
+    for (int64_t first = begin; first < end; first += block_bands) {
+      const int64_t last = std::min(first + block_bands, end);
+      winograd_->run(input, first, last, nullptr, sums.get<int32_t>());
+      const int64_t offset = WinogradTile(geometry_, first).output_offset();
+      use({sums.get<int32_t>(), offset,
+           (WinogradTile(geometry_, last).output_offset() - offset) / channels, channels});
+    }
   });
 }
 
 int64_t IntegerConvolution::pixel_cost() const {
   return geometry_.output[1] * (plan_.products[0].input.columns.count() / 16 + 2);
-}
-
-void IntegerConvolution::run_bands(const uint8_t* input, int64_t batch, UseSums use) const {
-  const int64_t channels = geometry_.output[1];
-  const int64_t band_size = 2 * geometry_.output[3] * channels;
-  const int64_t block_bands = std::max<int64_t>(cached_sums / band_size, 1);
-  parallel_for(
-      batch * WinogradTile::bands_per_example(geometry_), winograd_->band_cost(),
-      [&](int64_t begin, int64_t end) {
-        const Block sums(block_bands * band_size * 4);
-        for (int64_t first = begin; first < end; first += block_bands) {
-          const int64_t last = std::min(first + block_bands, end);
-          winograd_->run(input, first, last, nullptr, sums.get<int32_t>());
-          const int64_t offset = WinogradTile(geometry_, first).output_offset();
-          use({sums.get<int32_t>(), offset,
-               (WinogradTile(geometry_, last).output_offset() - offset) / channels, channels});
-        }
-      });
-}
-
-void IntegerConvolution::run(const uint8_t* input, int64_t batch, UseSums use) const {
-  if (batch == 0) return;
-  if (winograd_) return run_bands(input, batch, use);
-  const auto multiply = [&]<class Element>(const std::vector<IntegerGemm<Element>>& gemms) {
-    run_blocks<Element>(input, batch, use,
-                        [&](size_t index, const Element* padded, int64_t first, int64_t count,
-                            const Block& sums, const int64_t* sum_rows) {
-                          const ConvPlan::Product& product = plan_.products[index];
-                          std::array<int64_t, block_rows> rows;
-                          product.input.rows.list(first, count, rows.data());
-                          for (int64_t group = 0; group < geometry_.groups; ++group) {
-                            gemms[index * geometry_.groups + group].run_block(
-                                padded + product.input.start + product.input.batches[group],
-                                rows.data(), count,
-                                sums.get<int32_t>() + product.output.batches[group], sum_rows);
-                          }
-                        });
-  };
-  if (!quads_.empty()) return multiply(quads_);
-  if (!pairs_.empty()) return multiply(pairs_);
-  run_blocks<float>(input, batch, use,
-                    [&](size_t index, const float* padded, int64_t first, int64_t count,
-                        const Block& sums, const int64_t* sum_rows) {
-                      depthwise_[index].run_block(padded, first, count, nullptr, sums.get<float>(),
-                                                  sum_rows);
-                      kernels<DecodeKernels>().to_integers(sums.get(), count * geometry_.output[1]);
-                    });
 }
 
 }  // namespace stepgrad

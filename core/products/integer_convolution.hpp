@@ -34,17 +34,26 @@ class IntegerConvolution {
   void run(const uint8_t* input, int64_t batch, UseSums use) const;
 
  private:
-  template <class Element, class Compute>
-  void run_blocks(const uint8_t* input, int64_t batch, UseSums use, Compute compute) const;
-  template <class Element, class Compute>
-  void run_examples(const uint8_t* input, int64_t first_example, int64_t examples, UseSums use,
-                    Compute compute) const;
+  // From the batch down to one block of pixels. `Element` is what the kernel reads, and `index`
+  // names a product of the plan.
+  template <class Element>
+  void run_batch(const uint8_t* input, int64_t batch, UseSums use) const;
+  template <class Element>
+  void run_examples(const uint8_t* input, int64_t first_example, int64_t examples,
+                    UseSums use) const;
+  template <class Element>
+  void run_pixels(size_t index, const Element* padded, int64_t begin, int64_t end, int64_t origin,
+                  UseSums use) const;
+  template <class Element>
+  void sum_block(size_t index, const Element* padded, int64_t first, int64_t count,
+                 const Block& sums) const;
+  void run_winograd(const uint8_t* input, int64_t batch, UseSums use) const;
   int64_t pixel_cost() const;
-  void run_bands(const uint8_t* input, int64_t batch, UseSums use) const;
 
   ConvGeometry geometry_;
   ConvPlan plan_;
   int32_t input_zero_;
+  std::array<int64_t, IntegerGemm<uint8_t>::block_rows> sum_rows_;  ///< Where a block's rows begin.
   // Only one of these is used. Each lists the groups of the first product, then of the next.
   std::vector<IntegerGemm<uint8_t>> quads_;
   std::vector<IntegerGemm<int16_t>> pairs_;

@@ -82,48 +82,58 @@ WinogradConvolution<In>::WinogradConvolution(const ConvGeometry& geometry, const
   } else {
     kernel_ = kernels<GemmKernels>().floats;
   }
-  // NOLINTNEXTLINE(bugprone-sizeof-expression): for floats the two types are the same.
-  constexpr int64_t per_word = sizeof(Sum) / sizeof(Element);
   const int64_t in = geometry.input[1];
   const int64_t out = geometry.output[1];
   const int64_t columns = panel_stride(kernel_, out);
   steps_ = in / per_word;
   point_size_ = steps_ * columns + 16;
   panels_ = Block(winograd_points * point_size_ * 4);
+  words_ = Offsets(steps_, per_word).all();
+  rows_ = Offsets(block_tiles, winograd_tile_stride(in)).all();
+  sum_rows_ = Offsets(block_tiles, winograd_tile_stride(out)).all();
+  padding_.assign(in, static_cast<In>(input_zero));
 
   // A transposed convolution is an ordinary one with its taps reversed and its channels exchanged.
   const Shape& strides = weight.strides();
-  const auto* data = weight.data<float>();
   const int out_axis = geometry.transposed ? 1 : 0;
-  std::array<int64_t, 9> taps;
-  Offsets(3, strides[2]).then(3, strides[3]).list(0, 9, taps.data());
+  std::array<const float*, 9> taps;
+  for (int tap = 0; tap < 9; ++tap)
+    taps[tap] = weight.data<float>() + tap / 3 * strides[2] + tap % 3 * strides[3];
   if (geometry.transposed) std::reverse(taps.begin(), taps.end());
   parallel_for(steps_, columns * per_word * 24, [&](int64_t begin, int64_t end) {
-    for (int64_t k = begin * per_word; k < end * per_word; ++k) {
-      for (int64_t column = 0; column < columns; column += 4) {
-        std::array<Four, 9> g{};
-        for (int64_t j = 0; j < std::min<int64_t>(4, out - column); ++j) {
-          const float* filter = data + (column + j) * strides[out_axis] + k * strides[1 - out_axis];
-          for (size_t tap = 0; tap < 9; ++tap) g[tap][j] = filter[taps[tap]];
-        }
-        const std::array rows{spread(g[0], g[1], g[2]), spread(g[3], g[4], g[5]),
-                              spread(g[6], g[7], g[8])};
-        const int64_t first = column / kernel_.panel_columns * kernel_.panel_columns;
-        const int64_t width = std::min(kernel_.panel_columns, columns - first);
-        Element* to = panels_.get<Element>() +
-                      (first * steps_ + k / per_word * width + column - first) * per_word +
-                      k % per_word;
-        for (int64_t x = 0; x < 4; ++x) {
-          const auto points = spread(rows[0][x], rows[1][x], rows[2][x]);
-          for (int64_t y = 0; y < 4; ++y) {
-            const Four u = exact ? points[y] : points[y] / 4;
-            for (int j = 0; j < 4; ++j)
-              to[((4 * y + x) * point_size_ + j) * per_word] = static_cast<Element>(u[j]);
-          }
-        }
+    for (int64_t k = begin * per_word; k < end * per_word; ++k)
+      pack_filters(taps, strides[1 - out_axis], strides[out_axis], k);
+  });
+}
+
+/// Transforms the filters of input channel `k` into the panels, four output channels at a time.
+template <class In>
+void WinogradConvolution<In>::pack_filters(const std::array<const float*, 9>& taps, int64_t in_step,
+                                           int64_t out_step, int64_t k) {
+  const int64_t out = geometry_.output[1];
+  const int64_t columns = panel_stride(kernel_, out);
+  for (int64_t column = 0; column < columns; column += 4) {
+    std::array<Four, 9> g{};
+    for (int64_t j = 0; j < std::min<int64_t>(4, out - column); ++j) {
+      const int64_t filter = (column + j) * out_step + k * in_step;
+      for (size_t tap = 0; tap < 9; ++tap) g[tap][j] = taps[tap][filter];
+    }
+    const std::array rows{spread(g[0], g[1], g[2]), spread(g[3], g[4], g[5]),
+                          spread(g[6], g[7], g[8])};
+    const int64_t first = column / kernel_.panel_columns * kernel_.panel_columns;
+    const int64_t width = std::min(kernel_.panel_columns, columns - first);
+    Element* to = panels_.get<Element>() +
+                  (first * steps_ + k / per_word * width + column - first) * per_word +
+                  k % per_word;
+    for (int64_t x = 0; x < 4; ++x) {
+      const auto points = spread(rows[0][x], rows[1][x], rows[2][x]);
+      for (int64_t y = 0; y < 4; ++y) {
+        const Four u = exact ? points[y] : points[y] / 4;
+        for (int j = 0; j < 4; ++j)
+          to[((4 * y + x) * point_size_ + j) * per_word] = static_cast<Element>(u[j]);
       }
     }
-  });
+  }
 }
 
 template <class In>
@@ -137,16 +147,10 @@ void WinogradConvolution<In>::run(const In* input, int64_t begin, int64_t end, c
   const auto& transforms = kernels<WinogradKernels>();
   const int64_t in = geometry_.input[1];
   const int64_t out = geometry_.output[1];
-  const int64_t in_stride = winograd_tile_stride(in);
   const int64_t out_stride = winograd_tile_stride(out);
-  const Block inputs(block_tiles * in_stride * int64_t{sizeof(Element)});
+  const Block inputs(block_tiles * winograd_tile_stride(in) * int64_t{sizeof(Element)});
   const Block sums((block_tiles * out_stride + out) * 4);
   Sum* const discarded = sums.get<Sum>() + block_tiles * out_stride;
-  const std::vector<In> padding(in, static_cast<In>(input_zero_));
-  const auto steps = Offsets(steps_, in / steps_).all();
-  std::array<int64_t, block_tiles> rows, sum_rows;
-  Offsets(block_tiles, in_stride).list(0, block_tiles, rows.data());
-  Offsets(block_tiles, out_stride).list(0, block_tiles, sum_rows.data());
 
   WinogradTile reading(geometry_, begin);
   WinogradTile writing(geometry_, begin);
@@ -156,28 +160,28 @@ void WinogradConvolution<In>::run(const In* input, int64_t begin, int64_t end, c
         left <= block_tiles ? left : usual_tiles;  // No last block of a tile or two.
     left -= count;
     for (int64_t i = 0; i < count; ++i, reading.advance()) {
-      const auto pixels = reading.input_pixels(input, padding.data());
+      const auto pixels = reading.input_pixels(input, padding_.data());
       if constexpr (exact) {
-        transforms.input_pairs(pixels.data(), in, input_zero_, inputs.get<Element>() + rows[i]);
+        transforms.input_pairs(pixels.data(), in, input_zero_, inputs.get<Element>() + rows_[i]);
       } else {
-        transforms.input_floats(pixels.data(), in, 0, inputs.get<Element>() + rows[i]);
+        transforms.input_floats(pixels.data(), in, 0, inputs.get<Element>() + rows_[i]);
       }
     }
     for (int64_t point = 0; point < winograd_points; ++point) {
       for (int64_t column = 0; column < out; column += kernel_.panel_columns) {
         const int64_t width = std::min(kernel_.panel_columns, out - column);
-        kernel_.multiply({inputs.get<Element>() + point * in, rows.data(), steps.data(),
+        kernel_.multiply({inputs.get<Element>() + point * in, rows_.data(), words_.data(),
                           panels_.get<Sum>() + point * point_size_ + column * steps_,
                           panel_stride(kernel_, width), sums.get<Sum>() + point * out + column,
-                          sum_rows.data(), count, steps_, width, nullptr, false});
+                          sum_rows_.data(), count, steps_, width, nullptr, false});
       }
     }
     for (int64_t i = 0; i < count; ++i, writing.advance()) {
       const auto pixels = writing.output_pixels(output, origin, discarded);
       if constexpr (exact) {
-        transforms.output_ints(sums.get<Sum>() + sum_rows[i], out, bias, pixels.data());
+        transforms.output_ints(sums.get<Sum>() + sum_rows_[i], out, bias, pixels.data());
       } else {
-        transforms.output_floats(sums.get<Sum>() + sum_rows[i], out, bias, pixels.data());
+        transforms.output_floats(sums.get<Sum>() + sum_rows_[i], out, bias, pixels.data());
       }
     }
   }

@@ -24,11 +24,19 @@ class WinogradConvolution {
   int64_t band_cost() const;
 
  private:
+  static constexpr int64_t per_word = exact ? 2 : 1;  ///< Elements in 32 bits.
+
+  void pack_filters(const std::array<const float*, 9>& taps, int64_t in_step, int64_t out_step,
+                    int64_t k);
+
   ConvGeometry geometry_;
   GemmKernel<Element, Sum> kernel_;
   int32_t input_zero_;
   int64_t steps_, point_size_;
   Block panels_;
+  std::vector<int64_t> words_;            ///< Where each step of a transformed input lies.
+  std::vector<int64_t> rows_, sum_rows_;  ///< Where each tile of a block lies.
+  std::vector<In> padding_;               ///< A pixel of real zeros.
 };
 
 /// The gradient of an ordinary convolution's weights.
