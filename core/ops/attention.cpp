@@ -66,7 +66,8 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   if (has_fused_form(query, key, value, options))
     return op.finish(attend(query, key, value, static_cast<float>(scale), options.is_causal));
 
-  Tensor scores = matmul(query * scale, key.transpose(-2, -1));
+  const Tensor keys = key.transpose(-2, -1);
+  const Tensor scores = matmul(query * scale, keys);
   Tensor offsets = score_offsets(scores, options);
   Tensor blind;  // Queries with every key masked, whose softmax would be NaN.
   if (options.attn_mask.defined()) {

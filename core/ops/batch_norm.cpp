@@ -109,7 +109,8 @@ Tensor plain_batch_norm(const Tensor& x, std::optional<Moments>& moments, const 
   const Tensor mean = moments ? given(moments->mean) : average(x);
   const Tensor variance = moments ? given(moments->variance) : average(square(x - mean));
   moments = {mean.to_vector<double>(), variance.to_vector<double>()};
-  Tensor y = (x - mean) / sqrt(variance + eps);
+  const Tensor deviation = sqrt(variance + eps);
+  Tensor y = (x - mean) / deviation;
   if (weight.defined()) y = y * weight.reshape(per_channel);
   return bias.defined() ? y + bias.reshape(per_channel) : y;
 }

@@ -119,7 +119,8 @@ Tensor normalize_groups(const char* name, const Tensor& x, int64_t groups, const
     const Shape grouped{x.size(0), groups, channels / groups};
     return mean(means.reshape(grouped), 2, true).expand(grouped).clone().reshape(means.shape());
   };
-  return op.finish(normalize(x, along_channels(weight), along_channels(bias), eps, true, average));
+  const Tensor shift = along_channels(bias);
+  return op.finish(normalize(x, along_channels(weight), shift, eps, true, average));
 }
 
 }  // namespace

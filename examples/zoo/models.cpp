@@ -1,5 +1,8 @@
 #include "zoo/models.hpp"
 
+// Layers that draw weights are made in statements of their own, the last layer first. As arguments
+// of one call, their order, and so what a seed gives each, would be up to the compiler.
+
 namespace stepgrad::zoo {
 namespace {
 
@@ -43,9 +46,9 @@ struct TransformerBlock : nn::Module {
         "attention",
         nn::MultiheadAttention(width, heads, {.batch_first = true, .is_causal = true}));
     norm2 = register_module("norm2", nn::LayerNorm(width));
-    feed_forward = register_module(
-        "feed_forward",
-        nn::sequential(nn::Linear(width, 4 * width), nn::GELU(), nn::Linear(4 * width, width)));
+    nn::Linear narrow(4 * width, width), widen(width, 4 * width);
+    feed_forward = register_module("feed_forward",
+                                   nn::sequential(std::move(widen), nn::GELU(), std::move(narrow)));
   }
 
   Tensor forward(const Tensor& x) override {
@@ -60,8 +63,9 @@ nn::Sequential perceptron(const Problem& problem, int64_t hidden1, int64_t hidde
   const int64_t inputs = problem.input.numel();
   if (problem.input.size() > 1)
     return nn::sequential(nn::Flatten(), perceptron({{inputs}, problem.outputs}, hidden1, hidden2));
-  return nn::sequential(nn::Linear(inputs, hidden1), nn::ReLU(), nn::Linear(hidden1, hidden2),
-                        nn::ReLU(), nn::Linear(hidden2, problem.outputs));
+  nn::Linear head(hidden2, problem.outputs), second(hidden1, hidden2), first(inputs, hidden1);
+  return nn::sequential(std::move(first), nn::ReLU(), std::move(second), nn::ReLU(),
+                        std::move(head));
 }
 
 nn::Sequential on_one_channel(nn::Sequential make(const Problem&), const Problem& flat) {
@@ -90,18 +94,20 @@ nn::Sequential cnn(const Problem& problem) {
   if (axes == 0) return on_one_channel(cnn, problem);
   Shape sizes = problem.input.slice(1, axes + 1);
   nn::PoolNd pool1 = halving_pool(sizes), pool2 = halving_pool(sizes);
-  return nn::sequential(conv_block(axes, problem.input[0], 32), std::move(pool1),
-                        conv_block(axes, 32, 64), std::move(pool2), nn::Flatten(),
-                        nn::Linear(64 * sizes.numel(), 128), nn::ReLU(),
-                        nn::Linear(128, problem.outputs));
+  nn::Linear head(128, problem.outputs), hidden(64 * sizes.numel(), 128);
+  nn::Sequential conv2 = conv_block(axes, 32, 64), conv1 = conv_block(axes, problem.input[0], 32);
+  return nn::sequential(std::move(conv1), std::move(pool1), std::move(conv2), std::move(pool2),
+                        nn::Flatten(), std::move(hidden), nn::ReLU(), std::move(head));
 }
 
 nn::Sequential resnet8(const Problem& problem) {
   const int axes = problem.input.size() - 1;
   if (axes == 0) return on_one_channel(resnet8, problem);
-  return nn::sequential(conv_block(axes, problem.input[0], 16), ResidualBlock(axes, 16, 16, 1),
-                        ResidualBlock(axes, 16, 32, 2), ResidualBlock(axes, 32, 64, 2),
-                        classifier(axes, 64, problem.outputs));
+  nn::Sequential head = classifier(axes, 64, problem.outputs);
+  ResidualBlock third(axes, 32, 64, 2), second(axes, 16, 32, 2), first(axes, 16, 16, 1);
+  nn::Sequential stem = conv_block(axes, problem.input[0], 16);
+  return nn::sequential(std::move(stem), std::move(first), std::move(second), std::move(third),
+                        std::move(head));
 }
 
 nn::Sequential dscnn(const Problem& problem) {
@@ -131,7 +137,8 @@ Gpt::Gpt(int64_t vocabulary_size, int64_t context_size, std::optional<int64_t> o
 }
 
 Tensor Gpt::forward(const Tensor& x) {
-  return head(norm(blocks(tokens(x) + positions(arange(x.size(1))))));
+  const Tensor places = positions(arange(x.size(1)));
+  return head(norm(blocks(tokens(x) + places)));
 }
 
 }  // namespace stepgrad::zoo

@@ -73,7 +73,8 @@ std::vector<Tensor> MultiheadAttention::project(const std::vector<Tensor>& input
     const auto part = [&](const Tensor& all) {
       return all.defined() ? all.narrow(0, i * embed_dim, embed_dim) : all;
     };
-    projected.push_back(linear(inputs[i], part(in_proj_weight), part(in_proj_bias)));
+    const Tensor bias = part(in_proj_bias);
+    projected.push_back(linear(inputs[i], part(in_proj_weight), bias));
   }
   return projected;
 }

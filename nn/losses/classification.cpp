@@ -217,7 +217,8 @@ Tensor multi_margin_loss(const Tensor& scores, const Tensor& target,
   const Tensor labels = target.unsqueeze(axis);
   Tensor hinges = relu(scores - (gather(scores, axis, labels) - options.margin));
   if (options.p == 2) hinges = square(hinges);
-  Tensor terms = (sum(hinges, axis, true) - gather(hinges, axis, labels)) / classes;
+  const Tensor on_label = gather(hinges, axis, labels);
+  Tensor terms = (sum(hinges, axis, true) - on_label) / classes;
   if (options.weight.defined()) {
     terms =
         terms * gather(along_classes(options.weight, scores).expand(scores.shape()), axis, labels);

@@ -31,7 +31,8 @@ Tensor distillation_loss(const Tensor& logits, const Tensor& teacher_logits, con
   // The gradient of the divergence falls as 1 / T^2.
   const Tensor soft = mean(sum(terms, axis)) * (temperature * temperature);
   if (!target.defined()) return op.finish(soft);
-  return op.finish(alpha * soft + (1 - alpha) * cross_entropy(logits, target));
+  const Tensor hard = (1 - alpha) * cross_entropy(logits, target);
+  return op.finish(alpha * soft + hard);
 }
 
 Tensor Teacher::operator()(const Tensor& x) const {

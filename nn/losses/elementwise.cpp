@@ -107,7 +107,10 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
 Tensor kl_div(const Tensor& input, const Tensor& target, KLDivOptions options) {
   return loss("kl_div", {input, target}, options.reduction,
               {{"log_target", int64_t{options.log_target}}}, [&](const Tensor& x, const Tensor& y) {
-                if (options.log_target) return exp(y) * (y - x);
+                if (options.log_target) {
+                  const Tensor log_ratio = y - x;
+                  return exp(y) * log_ratio;
+                }
                 const Tensor impossible = y == 0;  // Such a class adds nothing, whatever x says.
                 return y * where(impossible, 0, log(where(impossible, 1, y)) - x);
               });
