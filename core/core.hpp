@@ -14,6 +14,7 @@
 #include <stepgrad/core/ops/comparison.hpp>
 #include <stepgrad/core/ops/convolution.hpp>
 #include <stepgrad/core/ops/creation.hpp>
+#include <stepgrad/core/ops/cumsum.hpp>
 #include <stepgrad/core/ops/indexing.hpp>
 #include <stepgrad/core/ops/joining.hpp>
 #include <stepgrad/core/ops/matmul.hpp>

@@ -21,6 +21,7 @@
 #include <stepgrad/nn/losses/classification.hpp>
 #include <stepgrad/nn/losses/distillation.hpp>
 #include <stepgrad/nn/losses/elementwise.hpp>
+#include <stepgrad/nn/module/eval_scope.hpp>
 #include <stepgrad/nn/module/module.hpp>
 #include <stepgrad/nn/optim/adam.hpp>
 #include <stepgrad/nn/optim/clip.hpp>
