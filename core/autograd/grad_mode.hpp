@@ -16,6 +16,7 @@ class GradMode {
   bool previous_;
 };
 
+/// While it lives, ops on this thread record no graph: `torch.no_grad()`.
 struct NoGrad : GradMode {
   [[nodiscard]] NoGrad() : GradMode(false) {}
 };

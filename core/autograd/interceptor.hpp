@@ -14,6 +14,7 @@ struct Attribute {
   bool operator==(const Attribute&) const = default;
 };
 
+/// An op's attributes. The getters throw if there is none of that name and type.
 struct Attributes : std::vector<Attribute> {
   using vector::vector;
   bool has(std::string_view name) const;
@@ -54,6 +55,7 @@ class InterceptorScope {
   static bool active();
   /// Shows a finished op to the interceptors that this scope hides.
   Tensor show(const OpCall& call, Tensor result) const;
+  /// Calls `escape` on every interceptor that would see an op now.
   static void report_escape(const char* how, const Tensor& x);
 
  private:

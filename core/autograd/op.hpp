@@ -8,6 +8,7 @@ namespace stepgrad {
 /// One gradient for each input, or undefined. A gradient may have a shape that its input
 /// broadcasts to, and another float dtype: the engine sums and converts it.
 using Gradients = std::vector<Tensor>;
+/// From the gradient of an op's result to those of its inputs.
 using Backward = std::function<Gradients(const Tensor& grad)>;
 
 /// A tensor kept for the backward pass. Reading it throws if it was overwritten in between.

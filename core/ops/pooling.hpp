@@ -16,8 +16,10 @@ struct PoolOptions {
 
 enum class Pool { max, avg };
 
+/// Max or average pooling over `axes` spatial axes, 1 to 3.
 Tensor pool(Pool kind, int axes, const Tensor& x, const Sizes& kernel_size,
             const PoolOptions& options = {});
+/// The same, with windows chosen to give `output_size`.
 Tensor adaptive_pool(Pool kind, int axes, const Tensor& x, const Sizes& output_size);
 
 // The same under PyTorch's names.

@@ -29,6 +29,7 @@ struct VarianceOptions {
   double correction = 1;  ///< Taken from the count before dividing.
   bool keepdim = false;
 };
+/// The variance. By default it divides by n - 1.
 Tensor var(const Tensor& x, const Dims& dims = {}, const VarianceOptions& options = {});
 /// PyTorch's `std`, a name that C++ has taken.
 Tensor stddev(const Tensor& x, const Dims& dims = {}, const VarianceOptions& options = {});

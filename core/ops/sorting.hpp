@@ -5,6 +5,7 @@
 // Indices are int64. Of equal elements, the earlier comes first.
 namespace stepgrad {
 
+/// Unpack it as `auto [values, indices] = sort(x)`.
 struct ValuesAndIndices {
   Tensor values, indices;
 };

@@ -7,6 +7,7 @@ namespace stepgrad {
 
 /// Threads that ops called from this thread may use. The default is OpenMP's (`OMP_NUM_THREADS`).
 int get_num_threads();
+/// Sets that number, for this thread only.
 void set_num_threads(int threads);
 
 /// Calls `body(begin, end)` on disjoint ranges that cover [0, count), on several threads when the

@@ -29,6 +29,7 @@ struct MemoryStats {
   int64_t bytes_cached;
   int64_t system_allocations;  ///< Since the process began.
 };
+/// What the allocator holds now, over all threads.
 MemoryStats memory_stats();
 
 /// Returns the cached blocks to the system.

@@ -27,6 +27,7 @@ Tensor decode(const Codes& codes);
 /// Switches codes and fusion on (the default) or off for this thread. Off, every op makes its
 /// floats at once and every product is a float product: slower, and simple to step through.
 void set_fusion_enabled(bool enabled);
+/// Whether they are on for this thread.
 bool is_fusion_enabled();
 
 }  // namespace stepgrad

@@ -31,6 +31,7 @@ decltype(auto) visit_floating(DType dtype, Body&& body) {
   return body.template operator()<double>();
 }
 
+/// The dtype that holds the C++ type `T`.
 template <class T>
 consteval DType dtype_of() {
   if (std::is_same_v<T, bool>) return bool_;
@@ -45,8 +46,10 @@ consteval DType dtype_of() {
 }
 
 constexpr bool is_floating_point(DType dtype) { return dtype >= float32; }
+/// False for bool.
 constexpr bool is_integer(DType dtype) { return dtype > bool_ && dtype < float32; }
 
+/// In bytes.
 inline int64_t element_size(DType dtype) {
   return visit_dtype(dtype, []<class T>() { return static_cast<int64_t>(sizeof(T)); });
 }

@@ -8,8 +8,9 @@ namespace stepgrad {
 
 /// IEEE half precision, from float32. Ties go to even, and from 65520 up the result is infinite.
 Tensor to_float16_bits(const Tensor& values);
-/// The float32 values of bit patterns. Both are exact.
+/// The exact float32 values of half-precision bit patterns.
 Tensor from_float16_bits(const Tensor& bits);
+/// The same for bfloat16.
 Tensor from_bfloat16_bits(const Tensor& bits);
 
 /// The nearest values that half precision holds, as float32.

@@ -19,6 +19,7 @@ struct Slice {
   std::optional<int64_t> start{}, stop{};
   int64_t step = 1;
 };
+/// A position or a `Slice`.
 struct Index {
   Index(int64_t position) : position(position) {}
   Index(Slice slice) : slice(slice) {}
@@ -33,6 +34,7 @@ class Tensor {
   Tensor() = default;
   explicit Tensor(std::shared_ptr<TensorImpl> impl) : impl_(std::move(impl)) {}
 
+  /// False for a default-constructed handle, on which nearly every other call throws.
   bool defined() const { return impl_ != nullptr; }
   /// Equal for handles to one tensor, and never reused.
   uint64_t id() const;
@@ -48,14 +50,17 @@ class Tensor {
   bool is_dense() const;
 
   // Elements. Pointers are to the first element; the rest lie at `strides()`.
+  /// The first element, of any dtype.
   const void* raw_data() const;
   /// Counts as a change to the tensor. Finish writing before the next op reads it.
   void* mutable_raw_data() const;
+  /// The first element. `T` must match the dtype.
   template <class T>
   const T* data() const {
     require_dtype(dtype_of<T>());
     return static_cast<const T*>(raw_data());
   }
+  /// The same for writing, by the rule of `mutable_raw_data`.
   template <class T>
   T* mutable_data() const {
     require_dtype(dtype_of<T>());
@@ -84,10 +89,12 @@ class Tensor {
   Tensor transpose(int64_t dim0, int64_t dim1) const;
   Tensor t() const;
   Tensor expand(const Shape& shape) const;
+  /// Python's `start:stop:step` along one axis.
   Tensor slice(int64_t dim, const Slice& slice) const;
   Tensor narrow(int64_t dim, int64_t start, int64_t length) const;
   Tensor select(int64_t dim, int64_t index) const;
   Tensor operator[](int64_t index) const { return select(0, index); }
+  /// `x[{0, Slice{}, Slice{1, -1}}]` is Python's `x[0, :, 1:-1]`.
   Tensor operator[](std::initializer_list<Index> indices) const;
 
   // These return the tensor itself when it already is what is asked for.
@@ -113,6 +120,7 @@ class Tensor {
   bool is_leaf() const;
   /// Undefined until a backward pass reaches this leaf. Later passes add to it.
   Tensor grad() const;
+  /// Replaces `grad()`; `{}` clears it.
   void set_grad(const Tensor& grad) const;
   /// Keeps `grad()` for a tensor that is not a leaf. Call it before the tensor is used.
   void retain_grad() const;

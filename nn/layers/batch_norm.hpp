@@ -41,6 +41,7 @@ class ChannelNorm : public Module {
   bool frozen_ = false;
 };
 
+/// Batch norm over a number of spatial axes that is chosen at run time.
 class BatchNormNd : public ChannelNorm {
  public:
   BatchNormNd(int axes, int64_t num_features, const BatchNormOptions& options = {})

@@ -7,6 +7,7 @@ namespace stepgrad::nn {
 /// Modules in a row, named "0", "1" and so on, for a `forward` that loops over them.
 class ModuleList : public Module {
  public:
+  /// Adds a module at the end, named by its position or by `name`.
   void append(Child<Module> module);
   void append(const std::string& name, Child<Module> module);
 
@@ -26,7 +27,8 @@ struct Sequential : ModuleList {
   Tensor forward(const Tensor& x) override;
 };
 
-/// Takes new modules, moved ones, and `Child` handles, which it shares.
+/// Takes new modules, moved ones, and `Child` handles, which it shares. The compiler chooses the
+/// order in which arguments are made, and so draw their weights; `append` leaves it no choice.
 template <class... Modules>
 Sequential sequential(Modules&&... modules) {
   Sequential model;

@@ -65,6 +65,7 @@ struct InstanceNormOptions {
   bool track_running_stats = false;  ///< If so, evaluation is a batch norm by those statistics.
 };
 
+/// Instance norm over a number of spatial axes that is chosen at run time.
 class InstanceNormNd : public ChannelNorm {
  public:
   InstanceNormNd(int axes, int64_t num_features, const InstanceNormOptions& options = {})

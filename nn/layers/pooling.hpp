@@ -5,6 +5,7 @@
 
 namespace stepgrad::nn {
 
+/// Pooling whose kind and number of spatial axes are chosen at run time.
 struct PoolNd : Module {
   PoolNd(Pool kind, int axes, const Sizes& kernel_size, const PoolOptions& options = {});
   std::string type_name() const override;
@@ -19,6 +20,7 @@ struct PoolNd : Module {
   Tensor forward(const Tensor& x) override { return pool(kind, axes, x, kernel_size, options); }
 };
 
+/// The same for adaptive pooling.
 struct AdaptivePoolNd : Module {
   AdaptivePoolNd(Pool kind, int axes, const Sizes& output_size);
   std::string type_name() const override;

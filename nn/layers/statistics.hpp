@@ -6,7 +6,7 @@
 // Calls over all the layers of a model that keep running statistics.
 namespace stepgrad::nn {
 
-/// See `ChannelNorm::freeze_statistics`.
+/// Has them use their running statistics and stop updating them, even after `train()`.
 void freeze_batch_norm(Module& model, bool frozen = true);
 
 /// Replaces the running statistics, frozen ones too, by their plain average over the batches that

@@ -48,6 +48,7 @@ class Call {
   std::vector<std::shared_ptr<void>> guards_;
 };
 
+/// What `register_forward_pre_hook` and `register_forward_hook` take.
 using Hook = std::function<void(Call&)>;
 
 struct HookList {

@@ -82,6 +82,7 @@ class SlotHandle : public TensorLike {
   const Tensor* operator->() const { return &**this; }
   operator const Tensor&() const { return **this; }
 
+  /// The tensor that optimizers update, whatever a hook has substituted.
   const Tensor& master() const { return slot_->master; }
   const std::shared_ptr<Slot>& slot() const { return slot_; }
 
@@ -89,12 +90,14 @@ class SlotHandle : public TensorLike {
   std::shared_ptr<Slot> slot_ = std::make_shared<Slot>();
 };
 
+/// A tensor that a module learns. `register_parameter` makes one.
 struct Parameter : SlotHandle {
   using SlotHandle::SlotHandle;
   /// Makes this parameter the same tensor as `other`: `head->weight.tie(embedding->weight)`.
   void tie(const Parameter& other) const;
 };
 
+/// A tensor that a module keeps but does not learn. `register_buffer` makes one.
 struct Buffer : SlotHandle {
   using SlotHandle::SlotHandle;
   /// Replaces the tensor, perhaps by one of another shape.

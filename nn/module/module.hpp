@@ -33,11 +33,15 @@ class Module {
   Tensor operator()(const Tensor& x, const More&... more) {
     return call({x, more...});
   }
+  /// The same, for a number of inputs that is known only at run time.
   Tensor call(std::vector<Tensor> inputs);
 
   // The parts. An undefined tensor, such as a bias that was left out, is skipped in every listing.
+  /// Adds `value` as a parameter, which then requires a gradient.
   Parameter register_parameter(const std::string& name, const Tensor& value, StepRules rules = {});
+  /// Adds state that is saved with the module, but not learned.
   Buffer register_buffer(const std::string& name, const Tensor& value, LoadRule rule = {});
+  /// Adds a child: a new module, a moved one, or a `Child`, which is shared.
   template <class M>
   Child<M> register_module(const std::string& name, Child<M> child) {
     add_child(name, child);
@@ -47,10 +51,12 @@ class Module {
   Child<M> register_module(const std::string& name, M&& module) {
     return register_module(name, Child<M>(std::forward<M>(module)));
   }
+  /// Removes the child of that name.
   void unregister_module(const std::string& name);
 
-  // What this module holds itself.
+  /// This module's parameters, without those of its children.
   const Named<Parameter>& own_parameters() const { return parameters_; }
+  /// This module's buffers, without those of its children.
   const Named<Buffer>& own_buffers() const { return buffers_; }
   const Named<Child<Module>>& named_children() const { return children_; }
 
