@@ -19,7 +19,7 @@ class MultiheadAttention : public Module {
  public:
   MultiheadAttention(int64_t embed_dim, int64_t num_heads, MultiheadAttentionOptions options = {});
   std::string extra_repr() const override;
-  /// For the `forward` of a derived class, which may choose `is_causal` for each call.
+  /// For a derived class's `forward_many`, which may choose `is_causal` for each call.
   Tensor attend(const std::vector<Tensor>& inputs, bool is_causal) const;
 
   int64_t embed_dim, num_heads;

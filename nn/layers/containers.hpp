@@ -10,6 +10,8 @@ class ModuleList : public Module {
   /// Adds a module at the end, named by its position or by `name`.
   void append(Child<Module> module);
   void append(const std::string& name, Child<Module> module);
+  /// Also takes it out of the row. The others keep their names.
+  void unregister_module(const std::string& name) override;
 
   int64_t size() const { return static_cast<int64_t>(modules_.size()); }
   /// A negative index counts from the end. `list[0].as<nn::Linear>()` gives the layer's own type.
@@ -19,6 +21,7 @@ class ModuleList : public Module {
 
  private:
   std::vector<Child<Module>> modules_;  // Children registered in other ways are not in the row.
+  std::vector<std::string> names_;
 };
 
 /// Feeds each module's output to the next.

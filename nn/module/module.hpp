@@ -52,7 +52,7 @@ class Module {
     return register_module(name, Child<M>(std::forward<M>(module)));
   }
   /// Removes the child of that name.
-  void unregister_module(const std::string& name);
+  virtual void unregister_module(const std::string& name);
 
   /// This module's parameters, without those of its children.
   const Named<Parameter>& own_parameters() const { return parameters_; }

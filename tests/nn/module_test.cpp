@@ -199,3 +199,11 @@ TEST_CASE("a child asked for as another class is empty, and using it is an error
   CHECK_FALSE(model[0].as<nn::Linear>());
   CHECK_THROWS_WITH(model[0].as<nn::Linear>()->weight, mentions("empty"));
 }
+
+TEST_CASE("a child that is unregistered from a Sequential no longer runs") {
+  auto model = nn::sequential(Gain(), Gain());
+  model.unregister_module("0");
+  CHECK(model.size() == 1);
+  CHECK(output_of(model) == 3);
+  CHECK(names_of(model.named_parameters()) == Names{"1.gain"});
+}
