@@ -32,6 +32,11 @@ struct WithDestructor : Pair {
   ~WithDestructor() override = default;
 };
 
+template <class M>
+constexpr bool has_public_forward = requires(M& module) {
+  module.forward(Tensor());
+};
+
 template <class Items>
 Names names_of(const Items& items) {
   Names names;
@@ -206,4 +211,23 @@ TEST_CASE("a child that is unregistered from a Sequential no longer runs") {
   CHECK(model.size() == 1);
   CHECK(output_of(model) == 3);
   CHECK(names_of(model.named_parameters()) == Names{"1.gain"});
+}
+
+TEST_CASE("forward cannot be called directly, which would skip the hooks") {
+  CHECK(has_public_forward<Pair>);
+  CHECK(!has_public_forward<nn::Module>);
+  CHECK(!has_public_forward<nn::Sequential>);
+  CHECK(!has_public_forward<nn::Linear>);
+
+  Pair model;
+  CHECK_THROWS_AS(model.forward(ones({2})), Error);
+  CHECK_THROWS_AS(nn::clone(model).forward(ones({2})), Error);
+  CHECK(output_of(model) == 7);
+  CHECK(model.first(ones({2}))[0].item() == 3);
+
+  struct NoModule {
+    nn::Child<Pair> whole = Pair();
+    Tensor forward(const Tensor& x) const { return whole(x); }
+  };
+  CHECK(NoModule().forward(ones({2}))[0].item() == 7);
 }
