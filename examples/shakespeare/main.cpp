@@ -49,15 +49,11 @@ struct Run {
   }
 
   void quantize(const Tensor& example, const Options& options) {
-    quant::prepare(model, example,
-                   {.weight_bits = options.weight_bits,
-                    .activation_bits = options.activation_bits,
-                    .weight_quantizer = quant::learned,
-                    .activation_quantizer = quant::learned});
-    // Adam moves every parameter by about the rate. At the weights' rate, scales as small as these
-    // would wander until they clipped most values.
+    quant::prepare(
+        model, example,
+        {.weight_bits = options.weight_bits, .activation_bits = options.activation_bits});
     for (const auto& [path, quantizer] : quant::named_quantizers(model))
-      optimizer.add_param_group(quantizer->parameters(), {.lr = 3e-4});
+      optimizer.add_param_group(quantizer->parameters());
   }
 
   void train_until(int last_step, const std::string& name, const Corpus& corpus,

@@ -77,7 +77,7 @@ void run(const Options& options) {
   manual_seed(options.seed);
   Recognizer model;
   quant::prepare(model, train_set.x.slice(0, {.stop = 32}),
-                 {.weight_bits = 4, .activation_bits = 8, .weight_quantizer = quant::observed});
+                 {.weight_bits = 4, .activation_bits = 8});
   fmt::print("{}\n", quant::summary(model));
   const quant::History history = train(model, train_set, options.epochs);
 

@@ -22,6 +22,8 @@ struct StepRules {
   bool weight_decay = true;
   /// If above 0, one step changes an element by at most this share of itself, so it keeps its sign.
   double max_relative_step = 0;
+  /// The steps of an element that is smaller than this shrink in proportion to it.
+  double damp_below = 0;
 };
 
 /// What loading a state does with a buffer.

@@ -32,17 +32,20 @@ void throw_for_orphans(const std::vector<std::string>& orphans) {
       list);
 }
 
-/// Runs `change`, then pulls each element back to within `share` of what it was.
+/// Runs `change`, then pulls each element back as far as the rules ask.
 template <class T>
-void limit_change(const Tensor& dense, double share, FunctionRef<void()> change) {
+void limit_change(const Tensor& dense, const StepRules& rules, FunctionRef<void()> change) {
   const std::vector<T> before(dense.data<T>(), dense.data<T>() + dense.numel());
   change();
   T* value = dense.mutable_data<T>();
   for (size_t i = 0; i < before.size(); ++i) {
-    const T reach = static_cast<T>(share) * std::abs(before[i]);
+    const T size = std::abs(before[i]), full_size = static_cast<T>(rules.damp_below);
+    if (size < full_size) value[i] = before[i] + (value[i] - before[i]) * (size / full_size);
+    if (rules.max_relative_step == 0) continue;
+    const T reach = static_cast<T>(rules.max_relative_step) * size;
     value[i] = std::clamp(value[i], before[i] - reach, before[i] + reach);
     // Many such steps would otherwise take it to 0 after all.
-    if (std::abs(value[i]) < std::min<T>(std::abs(before[i]), FLT_EPSILON)) value[i] = before[i];
+    if (std::abs(value[i]) < std::min<T>(size, FLT_EPSILON)) value[i] = before[i];
   }
 }
 
@@ -139,9 +142,8 @@ void Optimizer::move(Member& member, const Tensor& grad) {
     update({dense, grad.strides() == dense.strides() ? grad : in_order_of(grad, dense),
             member.state, group.lr, rules.weight_decay ? group.weight_decay : 0, ++member.step});
   };
-  if (rules.max_relative_step > 0) {
-    visit_floating(dense.dtype(),
-                   [&]<class T>() { limit_change<T>(dense, rules.max_relative_step, change); });
+  if (rules.max_relative_step > 0 || rules.damp_below > 0) {
+    visit_floating(dense.dtype(), [&]<class T>() { limit_change<T>(dense, rules, change); });
   } else {
     change();
   }

@@ -11,7 +11,9 @@ namespace stepgrad::quant {
 namespace {
 
 // Adam moves every parameter by about the learning rate, which can be more than a whole scale.
-constexpr nn::StepRules scale_rules{.weight_decay = false, .max_relative_step = 0.05};
+// Undamped, a weight's scale would wander by several percent a step.
+constexpr nn::StepRules scale_rules{
+    .weight_decay = false, .max_relative_step = 0.05, .damp_below = 0.2};
 constexpr nn::StepRules zero_point_rules{.weight_decay = false};
 
 }  // namespace

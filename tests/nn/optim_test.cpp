@@ -139,6 +139,17 @@ TEST_CASE("a limited step keeps a small scale positive, under any optimizer") {
   CHECK(model.weight->item() == Approx(1.098));
 }
 
+TEST_CASE("a damped step shrinks in proportion to a small element, and not for a large one") {
+  struct Damped : nn::Module {
+    nn::Parameter sizes =
+        register_parameter("sizes", tensor({0.02, -0.1, 3.0}), {.damp_below = 0.2});
+  };
+  const Damped model;
+  model.sizes->set_grad(ones({3}));
+  nn::Adam(model.parameters(), {.lr = 0.01}).step();
+  check_close(*model.sizes, tensor({0.019, -0.105, 2.99}));
+}
+
 TEST_CASE("a parameter that joined after the optimizer was made is trained or reported") {
   Scaled model;
   nn::SGD optimizer(model.parameters(), {.lr = 0.5});
