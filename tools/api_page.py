@@ -54,6 +54,7 @@ ALSO_PUBLIC = """
 """
 # What public headers declare for the library's own use.
 INTERNAL = """
+    is_whole spelling_key caseless_key Call::run_forward
     Tensor::Tensor Tensor::impl Tensor::shared_impl Index empty_in_order visit_dtype visit_floating
     convert_element wrap_axis broadcast_shapes memory_order dense_strides same_layout
     Sizes::per_axis Operand::beside Operand::number Generator::advance Codes from_codes codes_of
