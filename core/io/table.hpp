@@ -6,6 +6,19 @@
 
 namespace stepgrad {
 
+/// What is left out is found from the file.
+struct TableOptions {
+  std::optional<char> separator{};
+  std::optional<char> decimal{};   ///< '.' or ','.
+  std::string encoding = "UTF-8";  ///< A byte-order mark overrules it.
+  /// Whether the table starts with column names. By default it does, unless they would be mostly
+  /// numbers and lack one of `known_columns`.
+  std::optional<bool> header{};
+  std::vector<std::string> known_columns{};
+  int64_t skip_lines = 0;  ///< For a title that is as wide as the table.
+  int64_t max_bytes = int64_t{1} << 32;
+};
+
 /// A CSV or TSV table, as programs and spreadsheets save them. It passes over titles and blank
 /// rows. Each error names the file and the line.
 class Table {

@@ -3,7 +3,7 @@
 #include <set>
 #include <stepgrad/core/io/cell_numbers.hpp>
 #include <stepgrad/core/io/records.hpp>
-#include <stepgrad/core/io/table_layout.hpp>
+#include <stepgrad/core/io/table.hpp>
 #include <stepgrad/core/io/text.hpp>
 #include <stepgrad/core/support/check.hpp>
 

@@ -9,18 +9,7 @@
 // Finds the table in a text, and how it is written.
 namespace stepgrad {
 
-/// What is left out is found from the file.
-struct TableOptions {
-  std::optional<char> separator{};
-  std::optional<char> decimal{};   ///< '.' or ','.
-  std::string encoding = "UTF-8";  ///< A byte-order mark overrules it.
-  /// Whether the table starts with column names. By default it does, unless they would be mostly
-  /// numbers and lack one of `known_columns`.
-  std::optional<bool> header{};
-  std::vector<std::string> known_columns{};
-  int64_t skip_lines = 0;  ///< For a title that is as wide as the table.
-  int64_t max_bytes = int64_t{1} << 32;
-};
+struct TableOptions;
 
 struct TableLayout {
   char separator = ',';

@@ -36,6 +36,7 @@ Examples read_examples(const Source& source, const Selection& selection, TableOp
 /// The classes that rows like [0, 1, 0] stand for. Any other labels come back as they are.
 Tensor without_one_hot(const Tensor& values);
 
+/// Whether all its elements are whole numbers.
 bool is_whole(const Tensor& x);
 
 }  // namespace stepgrad::nn
