@@ -64,7 +64,7 @@ void depthwise_weight_grad(const ConvPlan::Product& product, const float* input,
         kernels<DepthwiseKernels>().add_weight_grad(
             {input + product.input.start, inputs.data(), taps.data(), outputs.data(), count,
              std::ssize(taps), channels},
-            output_grad + product.output.start, &partial[chunk * size]);
+            output_grad + product.output.start, partial.data() + chunk * size);
       }
     }
   });
