@@ -48,3 +48,6 @@ target_sources(peer-write_onnx PRIVATE support/onnx_cases.cpp support/random_mod
 target_compile_options(peer-write_onnx PRIVATE -O0)
 
 add_subdirectory(project)
+if(STEPGRAD_BUILD_FUZZERS)
+  add_subdirectory(fuzz)
+endif()

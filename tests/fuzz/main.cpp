@@ -1,0 +1,91 @@
+// libFuzzer's entry points. It passes over flags with two dashes, so these are ours:
+// --list, --target=NAME, and --seeds=FOLDER, which gets the target's seeds before fuzzing starts.
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+#include <iostream>
+#include <optional>
+#include <random>
+#include <stepgrad/core/support/error.hpp>
+
+#include "fuzz/target.hpp"
+
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
+
+namespace {
+
+void (*run_target)(const std::string&) = nullptr;
+
+/// Changes a number in the text before the first zero byte, in one place or wherever it stands: a
+/// size in a graph often has to agree with others. Changes to single bytes seldom manage that.
+std::string with_other_number(const std::string& input, std::minstd_rand& random) {
+  const std::string_view text = input.c_str();
+  std::vector<std::string_view> numbers;
+  for (size_t at = 0; (at = text.find_first_of("0123456789", at)) != std::string_view::npos;) {
+    numbers.push_back(text.substr(at, text.find_first_not_of("0123456789", at) - at));
+    at += numbers.back().size();
+  }
+  if (numbers.empty()) return input;
+  const std::string_view old = numbers[random() % numbers.size()];
+  const uint64_t value = std::strtoull(old.data(), nullptr, 10);
+  const uint64_t other = std::strtoull(numbers[random() % numbers.size()].data(), nullptr, 10);
+  const uint64_t power = uint64_t{1} << random() % (random() % 2 == 0 ? 33 : 64);
+  const uint64_t choices[] = {0,      1,     value - 1, value + 1, 2 * value,
+                              -value, other, power,     power - 1};
+  const std::string fresh =
+      std::to_string(static_cast<int64_t>(choices[random() % std::size(choices)]));
+
+  const bool everywhere = random() % 4 == 0;
+  std::string result;
+  const char* copied = input.data();
+  for (const std::string_view number : numbers) {
+    if (everywhere ? number != old : number.data() != old.data()) continue;
+    result.append(copied, number.data()).append(fresh);
+    copied = number.data() + number.size();
+  }
+  return result.append(copied, input.data() + input.size());
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
+  using namespace stepgrad::fuzz;
+  const auto flag = [&](std::string_view start) -> std::optional<std::string> {
+    for (int i = 1; i < *argc; ++i) {
+      if (std::string_view((*argv)[i]).starts_with(start)) return (*argv)[i] + start.size();
+    }
+    return {};
+  };
+  for (const std::vector<Target>& targets : {data_targets(), model_targets()}) {
+    for (const Target& target : targets) {
+      if (flag("--list")) std::cout << target.name << '\n';
+      if (flag("--target=") != target.name) continue;
+      run_target = target.run;
+      const std::optional<std::string> folder = flag("--seeds=");
+      int count = 0;
+      for (const std::string& seed : folder ? target.seeds() : Seeds())
+        std::ofstream(folder.value_or("") + "/seed-" + std::to_string(count++)) << seed;
+      return 0;
+    }
+  }
+  if (!flag("--list")) std::cerr << "expected --target=NAME, with a name that --list shows\n";
+  std::exit(flag("--list") ? 0 : 2);
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
+  run_target({data, data + size});
+  return 0;
+} catch (const stepgrad::Error&) {
+  return 0;
+}
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
+                                          unsigned seed) {
+  std::minstd_rand random(seed);
+  if (random() % 2 == 0) {
+    const std::string input(data, data + size), changed = with_other_number(input, random);
+    if (changed != input && changed.size() <= max_size)
+      return std::copy(changed.begin(), changed.end(), data) - data;
+  }
+  return LLVMFuzzerMutate(data, size, max_size);
+}
