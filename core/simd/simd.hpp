@@ -153,3 +153,7 @@ STEPGRAD_INLINE T sum_lanes(Batch<T> x) {
 }
 
 }  // namespace stepgrad::simd
+
+#ifdef __aarch64__
+#include <stepgrad/core/simd/neon.hpp>
+#endif
