@@ -7,13 +7,10 @@ target_link_libraries(stepgrad_test_support PUBLIC stepgrad_zoo Catch2::Catch2 x
 # Tests spend their time in the library, and unoptimized they compile several times faster.
 target_compile_options(stepgrad_test_support PUBLIC -O0)
 
-# One program for each layer of the library, and one CTest test for each source file.
+# One program for each folder of tests, and one CTest test for each source file.
 add_custom_target(catch-programs)
 foreach(layer core nn quant examples threads)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*_test.cpp)
-  if(NOT sources)
-    continue()
-  endif()
   add_executable(test-${layer} ${sources})
   add_dependencies(catch-programs test-${layer})
   stepgrad_set_options(test-${layer})

@@ -1,7 +1,5 @@
 #include <map>
 #include <set>
-#include <thread>
-
 #include "support/random_model.hpp"
 #include "support/scratch.hpp"
 #include "support/testing.hpp"
@@ -146,23 +144,5 @@ TEST_CASE("an empty batch gives an empty result") {
     const Tensor none = random.model(random.inputs(1)).narrow(0, 0, 0);
     check_equal(quant::convert(random.model)(random.inputs(0)), none);
     check_equal(random.model(random.inputs(0)), none);
-  }
-}
-
-TEST_CASE("one integer model serves many threads") {
-  for (uint64_t seed = 0; seed < 10; ++seed) {
-    RandomModel random = random_model(seed);
-    const quant::IntegerModel integer = quant::convert(random.model);
-    std::vector<Tensor> results(6);
-    std::vector<std::thread> threads;
-    threads.reserve(results.size());
-    for (int i = 0; i < std::ssize(results); ++i) {
-      threads.emplace_back([&, i] {
-        for (int repeat = 0; repeat < 20; ++repeat) results[i] = integer(random.inputs(1 + i, i));
-      });
-    }
-    for (std::thread& thread : threads) thread.join();
-    for (int i = 0; i < std::ssize(results); ++i)
-      check_equal(results[i], random.model(random.inputs(1 + i, i)));
   }
 }

@@ -5,6 +5,7 @@
 #include "support/random_model.hpp"
 #include "support/scratch.hpp"
 #include "support/small_task.hpp"
+#include "zoo/workloads.hpp"
 
 using namespace stepgrad;
 using namespace stepgrad::testing;
@@ -95,4 +96,26 @@ TEST_CASE("separate models train in separate threads, on the same data") {
     return results;
   });
   CHECK(scratch.names() == std::vector<std::string>{"latest"});
+}
+
+TEST_CASE("threads whose models are large enough for teams of their own") {
+  const std::array names{"cnn", "resnet8", "dscnn"};
+  check_same_as_serial(names.size(), [&](int job) {
+    manual_seed(job);
+    const auto& workload = zoo::workload(names[job]);
+    Shape shape = workload.example_shape;
+    shape.insert(0, 4);
+    const Tensor x = randn(shape);
+    const auto model = workload.make_model();
+    quant::prepare(*model, x, {.weight_bits = 4, .activation_bits = 4});
+    Results results;
+    with_threads(2, [&] {
+      (*model)(x).sum().backward();
+      results.push_back(quant::convert(*model)(x));
+    });
+    for (const Tensor& parameter : model->parameters()) {
+      if (parameter.grad().defined()) results.push_back(parameter.grad());
+    }
+    return results;
+  });
 }
