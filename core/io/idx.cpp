@@ -14,7 +14,7 @@ namespace {
 
 constexpr int64_t max_deflate_ratio = 1032;
 // Images shrink about 5 times. Sorted labels shrink far more, but they are small.
-constexpr int64_t max_plausible_ratio = 32, always_unpacked_bytes = int64_t{64} << 20;
+constexpr int64_t max_plausible_ratio = 32, gzip_stretch_bytes = int64_t{64} << 20;
 
 /// Reads a gzip file as its contents, and any other as it is. It calls inflate itself, because
 /// gzread can take a file that has lost its checksum for a whole one.
@@ -31,6 +31,8 @@ class GzipOrPlain {
   ~GzipOrPlain() { inflateEnd(&zlib_); }
 
   bool is_gzip() const { return is_gzip_; }
+  /// Of the file itself.
+  int64_t bytes_used() const { return offset_ - zlib_.avail_in; }
 
   /// Returns whether there were that many bytes.
   bool read(void* to, int64_t bytes) {
@@ -106,7 +108,7 @@ Tensor read_idx_tensor(const InputFile& file) {
   if (stream.is_gzip()) {
     STEPGRAD_CHECK(bytes / max_deflate_ratio <= file_bytes, FileError,
                    "{}, more than {} bytes of gzip can hold", claim, file_bytes);
-    STEPGRAD_CHECK(bytes <= always_unpacked_bytes || bytes / max_plausible_ratio <= file_bytes,
+    STEPGRAD_CHECK(bytes <= gzip_stretch_bytes || bytes / max_plausible_ratio <= file_bytes,
                    FileError, "{}, over {} times its size; if that is right, gunzip it first",
                    claim, max_plausible_ratio);
   } else {
@@ -115,8 +117,17 @@ Tensor read_idx_tensor(const InputFile& file) {
   }
 
   Tensor result = empty(shape, dtype);
-  STEPGRAD_CHECK(stream.read(result.mutable_raw_data(), bytes), FileError, "{}, but it holds fewer",
-                 claim);
+  auto* data = static_cast<char*>(result.mutable_raw_data());
+  for (int64_t done = 0; done < bytes; done += gzip_stretch_bytes) {
+    const int64_t length = std::min(gzip_stretch_bytes, bytes - done), used = stream.bytes_used();
+    STEPGRAD_CHECK(stream.read(data + done, length), FileError, "{}, but it holds fewer", claim);
+    // A bomb may be large enough for its claim. This stops it where it starts.
+    STEPGRAD_CHECK(
+        done + length == bytes || length / max_plausible_ratio <= stream.bytes_used() - used,
+        FileError,
+        "a part of it unpacks to over {} times its size; if that is right, gunzip it first",
+        max_plausible_ratio);
+  }
   uint8_t extra = 0;  // Reading past the end also has zlib verify the checksum.
   STEPGRAD_CHECK(!stream.read(&extra, 1), FileError, "{}, but it holds more", claim);
   swap_bytes(result.mutable_raw_data(), result.numel(), element_size(dtype));

@@ -68,6 +68,9 @@ TEST_CASE("a gzip bomb is not unpacked") {
   const int64_t allocations = memory_stats().system_allocations;
   CHECK_THROWS_WITH(read(honest), mentions("32 times its size") && mentions("gunzip"));
   CHECK(memory_stats().system_allocations == allocations);
+  std::string padded = gzip(idx(0x08, {20, 1 << 22}, ""));
+  for (int i = 0; i < 20; ++i) padded += member;
+  CHECK_THROWS_WITH(read(padded + zeros), mentions("a part of it"));
   CHECK(read(gzip(idx(0x08, {1 << 22}, zeros))).numel() == 1 << 22);
 }
 
