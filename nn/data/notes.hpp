@@ -9,8 +9,8 @@ namespace stepgrad::nn {
 std::vector<std::string> notes_on_labels(const Examples& examples, const Tensor& classes,
                                          const Schema& schema);
 
-/// A column that counts the rows. Files are often sorted by label, and then such a column scores
-/// well on held-out rows only.
+/// A last row of totals, and a column that counts the rows. Files are often sorted by label, and
+/// then such a column scores well on held-out rows only.
 std::vector<std::string> notes_on_inputs(const Examples& examples);
 
 }  // namespace stepgrad::nn

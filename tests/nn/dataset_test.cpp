@@ -106,6 +106,18 @@ TEST_CASE("labels that read alike are one class, in training and later") {
   check_equal(nn::load_labelled(later, data.schema).y, tensor({1}));
 }
 
+TEST_CASE("a last row of totals is pointed out") {
+  const Scratch scratch;
+  std::string text = "name,size,price\n";
+  for (int i = 0; i < 12; ++i) text += "house," + std::to_string(i * i) + ",1.5\n";
+  const auto notes = [&](const std::string& last_row) {
+    const std::string path = scratch.write("t.csv", text + last_row);
+    return nn::load_dataset(path, {.label = {"price"}, .ignore = {"name"}}).notes;
+  };
+  CHECK_THAT(notes("Total,506,18").at(0), mentions("last row"));
+  CHECK(notes("palace,900,18").empty());
+}
+
 TEST_CASE("later tables are read by their column names") {
   const Scratch scratch;
   scratch.write("train.csv", flowers());
