@@ -14,7 +14,7 @@ extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
 
 namespace {
 
-void (*run_target)(const std::string&) = nullptr;
+stepgrad::fuzz::Target chosen{};
 
 /// Changes a number in the text before the first zero byte, in one place or wherever it stands: a
 /// size in a graph often has to agree with others. Changes to single bytes seldom manage that.
@@ -46,6 +46,18 @@ std::string with_other_number(const std::string& input, std::minstd_rand& random
   return result.append(copied, input.data() + input.size());
 }
 
+/// Writes an extreme float32 or integer over four of the bytes after the first zero byte.
+std::string with_extreme_word(std::string input, std::minstd_rand& random) {
+  constexpr uint32_t words[] = {0,          1,          256,        0x7fffffff, 0x80000000,
+                                0xffffffff, 0x7f800000, 0x7f7fffff, 0xbf800000, 0x4f000000};
+  const size_t start = std::strlen(input.c_str()) + 1;
+  if (start + 4 > input.size()) return input;
+  const size_t offset = random() % (input.size() - start - 3);
+  const size_t at = start + (random() % 2 == 0 ? offset / 4 * 4 : offset);
+  std::memcpy(&input[at], &words[random() % std::size(words)], 4);
+  return input;
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
@@ -60,7 +72,7 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
     for (const Target& target : targets) {
       if (flag("--list")) std::cout << target.name << '\n';
       if (flag("--target=") != target.name) continue;
-      run_target = target.run;
+      chosen = target;
       const std::optional<std::string> folder = flag("--seeds=");
       int count = 0;
       for (const std::string& seed : folder ? target.seeds() : Seeds())
@@ -73,17 +85,19 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
-  run_target({data, data + size});
+  chosen.run({data, data + size});
   return 0;
 } catch (const stepgrad::Error&) {
-  return 0;
+  return chosen.drops_refused ? -1 : 0;
 }
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
                                           unsigned seed) {
   std::minstd_rand random(seed);
-  if (random() % 2 == 0) {
-    const std::string input(data, data + size), changed = with_other_number(input, random);
+  if (random() % 3 != 0) {
+    const std::string input(data, data + size);
+    const std::string changed =
+        random() % 2 == 0 ? with_other_number(input, random) : with_extreme_word(input, random);
     if (changed != input && changed.size() <= max_size)
       return std::copy(changed.begin(), changed.end(), data) - data;
   }

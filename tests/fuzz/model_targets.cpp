@@ -188,10 +188,10 @@ void run_saved_model(const std::string& input) {
 
 std::vector<Target> model_targets() {
   return {{"layer_list", layer_list_seeds, run_layer_list},
-          {"checkpoint", checkpoint_seeds, run_checkpoint},
-          {"quantized_state", quantized_state_seeds, run_quantized_state},
-          {"integer_model", integer_model_seeds, run_integer_model},
-          {"saved_model", saved_model_seeds, run_saved_model}};
+          {"checkpoint", checkpoint_seeds, run_checkpoint, true},
+          {"quantized_state", quantized_state_seeds, run_quantized_state, true},
+          {"integer_model", integer_model_seeds, run_integer_model, true},
+          {"saved_model", saved_model_seeds, run_saved_model, true}};
 }
 
 }  // namespace stepgrad::fuzz

@@ -15,6 +15,8 @@ struct Target {
   const char* name;
   Seeds (*seeds)();
   void (*run)(const std::string& input);
+  /// Keeps refused inputs out of the corpus. A slow target would spend its time on their offspring.
+  bool drops_refused = false;
 };
 
 std::vector<Target> data_targets();
