@@ -1,5 +1,6 @@
 #include <map>
 #include <set>
+
 #include "support/random_model.hpp"
 #include "support/scratch.hpp"
 #include "support/testing.hpp"

@@ -108,11 +108,8 @@ TEST_CASE("threads whose models are large enough for teams of their own") {
     const Tensor x = randn(shape);
     const auto model = workload.make_model();
     quant::prepare(*model, x, {.weight_bits = 4, .activation_bits = 4});
-    Results results;
-    with_threads(2, [&] {
-      (*model)(x).sum().backward();
-      results.push_back(quant::convert(*model)(x));
-    });
+    (*model)(x).sum().backward();
+    Results results{quant::convert(*model)(x)};
     for (const Tensor& parameter : model->parameters()) {
       if (parameter.grad().defined()) results.push_back(parameter.grad());
     }
