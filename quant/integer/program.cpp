@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <stepgrad/core/io/text.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/quant/integer/program.hpp>
 
@@ -88,7 +89,7 @@ std::string to_string(const Program& program) {
     text += fmt::format("%{} = {}({}) -> {}{}\n", layer.output,
                         float_op != nullptr ? "float " + float_op->name : layer.kind(), arguments,
                         describe(program.values[layer.output]),
-                        layer.name.empty() ? "" : "  # " + layer.name);
+                        layer.name.empty() ? "" : "  # " + printable(layer.name));
   }
   return text + fmt::format("return %{}\n", program.output);
 }

@@ -21,6 +21,13 @@ bool needs_log_axis(const std::vector<Series>& all) {
   return low > 0 && high > 20 * low;
 }
 
+const char* unit_of(const Damage& damage) {
+  const auto* function = damage.target<decltype(&squared_error)>();
+  if (function != nullptr && *function == squared_error) return "mean squared change of the output";
+  if (function != nullptr && *function == divergence) return "KL divergence of the output, nats";
+  return "damage to the output, by the measure that was given";
+}
+
 }  // namespace
 
 std::string short_name(const std::string& quantizer_path) {
@@ -53,9 +60,9 @@ std::vector<Chart> training_charts(const std::vector<History::Curve>& curves,
   return charts;
 }
 
-Chart damage_chart(const std::vector<Sensitivity>& ranking) {
+Chart damage_chart(const std::vector<Sensitivity>& ranking, const Damage& damage) {
   const size_t shown = std::min<size_t>(ranking.size(), 12);
-  Chart chart{.x = {.label = "damage to the output", .min = 0},
+  Chart chart{.x = {.label = unit_of(damage), .min = 0},
               .width = page_chart_width,
               .height = 60 + 22 * static_cast<int>(shown)};
   Series bars{.mark = Mark::bars};

@@ -16,7 +16,7 @@ std::string short_name(const std::string& quantizer_path);
 std::vector<Chart> training_charts(const std::vector<History::Curve>& curves,
                                    const std::string& step_label);
 /// The first few of a ranking, whose first does some damage.
-Chart damage_chart(const std::vector<Sensitivity>& ranking);
+Chart damage_chart(const std::vector<Sensitivity>& ranking, const Damage& damage);
 Chart scale_chart(const History::Curve& scales, const std::string& step_label);
 Chart histogram_chart(const TensorStatistics& tensor, int width);
 

@@ -114,7 +114,7 @@ std::string damage_finding(nn::Module& model, const Batches& batches, const Dama
   if (ranking.empty() || ranking[0].damage <= 0) return "<p>None changes the output.</p>\n";
   return fmt::format("<p><b>{}</b> hurts most.</p>\n",
                      as_markup(short_name(ranking[0].quantized.path))) +
-         row(card(damage_chart(ranking)));
+         row(card(damage_chart(ranking, damage)));
 }
 
 /// The cells from "SNR" to "Levels used".

@@ -1,3 +1,5 @@
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <stepgrad/quant/report/text.hpp>
@@ -8,20 +10,12 @@ namespace {
 
 /// The bytes in the first character, or 0 if that is not printable UTF-8.
 size_t printable_length(std::string_view text) {
-  const auto first = static_cast<uint8_t>(text[0]);
-  if (first < 0x80) return first >= 0x20 && first != 0x7f ? 1 : 0;
-  const size_t length = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : 2;
-  if (first < 0xc0 || first >= 0xf8 || length > text.size()) return 0;
-  uint32_t code = first & (0x7fU >> length);
-  for (size_t i = 1; i < length; ++i) {
-    const auto next = static_cast<uint8_t>(text[i]);
-    if ((next & 0xc0U) != 0x80) return 0;
-    code = code << 6U | (next & 0x3fU);
-  }
-  const uint32_t least = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
-  const bool barred_from_xml =
-      (code >= 0xd800 && code < 0xe000) || code == 0xfffe || code == 0xffff;
-  return code >= least && code <= 0x10ffff && !barred_from_xml ? length : 0;
+  int32_t code = 0;
+  const auto length =
+      utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &code);
+  const bool barred_from_xml = code == 0xfffe || code == 0xffff;
+  return length < 0 || utf8proc_category(code) == UTF8PROC_CATEGORY_CC || barred_from_xml ? 0
+                                                                                          : length;
 }
 
 std::vector<std::string_view> characters(std::string_view text) {

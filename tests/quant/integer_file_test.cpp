@@ -141,6 +141,12 @@ TEST_CASE("a float part is checked, and its memory counted, before it runs") {
                     too_much);
 }
 
+TEST_CASE("a layer's name cannot steer the terminal that its model is printed on") {
+  Program program = every_kind_of_layer().program();
+  program.layers[0].name = "\x1b[2J\nreturn";
+  CHECK_THAT(to_string(program), mentions("# \\x1b[2J\\x0areturn\n"));
+}
+
 TEST_CASE("a label that a file cannot hold is refused") {
   Program program = every_kind_of_layer().program();
   program.labels[0] = "\xff";

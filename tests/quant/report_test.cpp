@@ -150,6 +150,8 @@ TEST_CASE("a report names the layer that hurts most") {
   nn::Sequential model = small_model("first", x, {.overrides = {{"rest.3", 2}}});
   CHECK_THAT(quant::report_html(model, x), mentions("<b>rest.3.weight</b> hurts most"));
   CHECK_THAT(quant::report_html(model, x, {.damage = nullptr}), !mentions("hurts most"));
+  CHECK_THAT(quant::report_html(model, x), mentions(">mean squared change of the output<"));
+  CHECK_THAT(quant::report_html(model, x, {.damage = quant::divergence}), mentions(", nats<"));
   const quant::Damage undefined = [](const Tensor&, const Tensor&) { return NAN; };
   CHECK_THAT(quant::report_html(model, x, {.damage = undefined}), mentions("Not measured"));
 }
