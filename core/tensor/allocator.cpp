@@ -9,6 +9,7 @@
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/support/parallel.hpp>
 #include <stepgrad/core/support/recycling.hpp>
+#include <stepgrad/core/tensor/allocation_limit.hpp>
 #include <stepgrad/core/tensor/allocator.hpp>
 #include <utility>
 #include <vector>
@@ -105,6 +106,7 @@ Cache& own_cache() {
 }
 
 void* allocate(int64_t bytes) {
+  AllocationLimit::count(bytes);
   void* data = nullptr;
   const int status = posix_memalign(&data, bytes >= huge_page ? huge_page : alignment, bytes);
   STEPGRAD_CHECK(status == 0, Error, "out of memory: could not get {} bytes; use smaller tensors",

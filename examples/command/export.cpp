@@ -3,7 +3,6 @@
 #include <stepgrad/core/support/check.hpp>
 
 #include "command/c_scaling.hpp"
-#include "command/models.hpp"
 #include "command/verbs.hpp"
 
 namespace command {
@@ -32,14 +31,15 @@ Words write_c(const quant::IntegerModel& model, const nn::Schema& schema, const 
   for (char& c : name) c = std::isalnum(static_cast<unsigned char>(c)) != 0 ? c : '_';
   if (std::isalpha(name[0]) == 0) name = "model_" + name;
   const quant::CExportOptions options{.inputs = {c_input(schema)}, .prefix = name};
-  quant::to_c(model, stem.filename(),
-              options);  // It refuses what the scaling cannot handle either.
+  // First, as it refuses what the scaling cannot handle either.
+  const quant::CFiles code = quant::to_c(model, stem.filename(), options);
   const std::string scaling = c_scaling_header(model, schema, name);
-  Words paths{stem.string() + ".c", stem.string() + ".h"};
-  if (!scaling.empty()) paths.push_back(stem.string() + "_scaling.h");
-  for (const std::string& path : paths) check_replaceable(path);
-  quant::export_c(model, stem, options);
-  if (!scaling.empty()) write_file_atomically(paths.back(), scaling);
+  std::vector<FileContents> files{{stem.string() + ".c", code.source},
+                                  {stem.string() + ".h", code.header}};
+  if (!scaling.empty()) files.push_back({stem.string() + "_scaling.h", scaling});
+  Words paths;
+  for (const FileContents& file : files) check_replaceable(paths.emplace_back(file.path));
+  write_files_atomically(files);
   return paths;
 }
 
@@ -47,7 +47,7 @@ void write_dot(const SavedModel& model, const std::string& path) {
   Shape shape = model.schema.shape;
   shape.insert(0, 2);
   const DType dtype = model.schema.scaling == nn::Scaling::tokens ? int64 : float32;
-  const auto layers = make_model(model.architecture, model.schema);
+  const auto layers = model.untrained();
   write_file_atomically(path, quant::model_to_dot(*layers, zeros(shape, dtype)));
 }
 
@@ -93,7 +93,7 @@ void export_model(const Invocation& invocation) {
     if (format == "c") paths = write_c(*model.integer, model.schema, stem);
     if (format == "onnx") quant::export_onnx(*model.integer, paths[0]);
   }
-  for (const std::string& path : paths) fmt::print("{}\n", path);
+  for (const std::string& path : paths) fmt::print("{}\n", printable(path));
 }
 
 }  // namespace command

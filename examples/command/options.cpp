@@ -167,7 +167,7 @@ Flags RunControl::flags() {
            path_flag("config", config,
                      "Options from a JSON file, such as a run's config.json; flags win"),
            {"resume", &resume, "Go on with the run in --out, or start it if there is none"},
-           {"overwrite", &overwrite, "Replace the run in --out"},
+           {"overwrite", &overwrite, "Replace the run in --out, once this one is finished"},
            {"checkpoint-seconds", &checkpoint_seconds, "The longest time between checkpoints"},
            {"threads", &threads, "By default all cores; it does not change the result", 1, 1024}}};
 }

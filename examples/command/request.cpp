@@ -76,7 +76,8 @@ Request make_request(Given given) {
       (init.filename() == model_file || init.filename() == weights_file) &&
       RunFolder(init.parent_path()).has(summary_file))
     given["init"] = {options.init = init.parent_path()};
-  if (const RunFolder folder(control.out); control.resume && folder.has(config_file))
+  if (const RunFolder folder = RunFolder(control.out).latest();
+      control.resume && folder.has(config_file))
     given.merge(read_config(folder.path(config_file), flags));
   else if (fs::is_directory(options.init))
     given.merge(inherited_from(options.init, options.data.path));

@@ -3,6 +3,7 @@
 #include <stepgrad/core/support/check.hpp>
 
 #include "command/config.hpp"
+#include "command/folder_lock.hpp"
 #include "command/interrupt.hpp"
 #include "command/messages.hpp"
 #include "command/results.hpp"
@@ -13,12 +14,18 @@ using namespace stepgrad;
 
 namespace {
 
-void check_folder(const RunFolder& folder, const Request& request) {
+/// Throws if the folder's run is not this one, and may not be replaced.
+bool is_done(const RunFolder& home, const Request& request) {
   const RunControl& control = request.control;
-  if (control.resume && folder.has(config_file)) return check_same_options(folder, request.options);
-  STEPGRAD_CHECK(control.overwrite || !folder.is_used(), FileError,
+  const RunFolder latest = home.latest();
+  if (control.resume && latest.has(config_file)) {
+    check_same_options(latest, request.options);
+    return home.is_finished();
+  }
+  STEPGRAD_CHECK(control.overwrite || !latest.is_used(), FileError,
                  "'{}' holds a run already; add {}--overwrite, or give another --out", control.out,
-                 folder.has(config_file) && !folder.has(summary_file) ? "--resume or " : "");
+                 latest.has(config_file) && !home.is_finished() ? "--resume or " : "");
+  return false;
 }
 
 void introduce(const Experiment& experiment, const Trainer& trainer) {
@@ -39,20 +46,24 @@ void carry_out(Request request, bool quiet) {
   const Stopwatch clock;
   const RunControl& control = request.control;
   if (control.threads) set_num_threads(static_cast<int>(*control.threads));
-  RunFolder folder(control.out);
-  check_folder(folder, request);
-  if (control.resume && folder.has(summary_file)) return;
-  if (folder.is_used()) folder.claim();
+  const RunFolder home(control.out);
+  std::optional<FolderLock> lock;
+  const auto claim = [&] {
+    if (!lock) lock.emplace(control.out);
+    home.finish_replacement();
+  };
+  if (is_done(home, request)) return;
+  if (home.is_used()) claim();
+  if (is_done(home, request)) return;
 
-  // Nothing is written or removed until the data and the options have proved usable.
-  const bool resuming = control.resume && folder.has(checkpoint_file);
-  Experiment experiment(request.options, resuming);
+  // Nothing is written until the data and the options have proved usable.
+  RunFolder folder = home.latest();
+  Experiment experiment(request.options, control.resume && folder.has(checkpoint_file));
   Trainer trainer(experiment, clock, folder);
-  folder.claim();
-  check_folder(folder, request);  // Another process may have been here meanwhile.
-  if (control.resume && folder.has(summary_file)) return;
-  if (control.resume && folder.has(checkpoint_file)) trainer.resume();
-  if (control.overwrite) folder.clear();
+  claim();
+  if (is_done(home, request)) return;  // Another process may have been here meanwhile.
+  folder = control.overwrite && home.latest().is_used() ? home.begin_replacement() : home.latest();
+  if (folder.has(checkpoint_file)) trainer.resume();
   try {
     const InterruptScope interrupts;
     write_config(folder.path(config_file), request.options.flags());
@@ -67,6 +78,7 @@ void carry_out(Request request, bool quiet) {
   }
   if (!quiet && trainer.epochs() > 0) fmt::print("\n");
   write_results(experiment, trainer, folder);
+  home.finish_replacement();
 }
 
 std::string shell_word(const std::string& text) {

@@ -1,12 +1,9 @@
 #include "command/run_folder.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <filesystem>
 #include <stepgrad/core/support/check.hpp>
 
@@ -17,9 +14,9 @@ namespace fs = std::filesystem;
 
 namespace {
 
-// In the order of removal: a folder that is half cleared must not look finished or resumable.
-constexpr std::array run_files{summary_file, checkpoint_file, model_file, weights_file,
-                               report_file,  metrics_file,    config_file};
+// In the order of moving: the summary last, as it marks a finished run.
+constexpr std::array run_files{checkpoint_file, model_file,  weights_file, report_file,
+                               metrics_file,    config_file, summary_file};
 
 }  // namespace
 
@@ -34,10 +31,6 @@ std::string file_of(const std::string& run_or_file, const char* name) {
   return folder.path(name);
 }
 
-RunFolder::~RunFolder() {
-  if (lock_ >= 0) close(lock_);
-}
-
 bool RunFolder::has(const char* name) const { return access(path(name).c_str(), F_OK) == 0; }
 
 bool RunFolder::is_used() const {
@@ -45,24 +38,28 @@ bool RunFolder::is_used() const {
                      [&](const char* name) { return has(name); });
 }
 
-void RunFolder::claim() {
-  if (lock_ >= 0) return;
-  std::error_code error;
-  fs::create_directories(folder_, error);
-  STEPGRAD_CHECK(!error, FileError, "cannot make the folder '{}': {}", folder_, error.message());
-  lock_ = open(path(".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  STEPGRAD_CHECK(lock_ >= 0, FileError, "cannot write in '{}': {}", folder_, std::strerror(errno));
-  // The system lifts the lock however the process ends. Some cluster file systems have no locks.
-  STEPGRAD_CHECK(flock(lock_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK, FolderInUse,
-                 "another process is working in '{}'", folder_);
-  for (const auto& entry : fs::directory_iterator(folder_)) {  // What a kill left half written.
-    const std::string name = entry.path().filename().string();
-    if (name.starts_with(".stepgrad-") && name.ends_with(".tmp")) fs::remove(entry);
-  }
+bool RunFolder::is_finished() const { return has(summary_file) && !replacement().has(config_file); }
+
+RunFolder RunFolder::latest() const {
+  return replacement().has(config_file) ? replacement() : *this;
 }
 
-void RunFolder::clear() const {
-  for (const char* name : run_files) fs::remove(path(name));
+RunFolder RunFolder::begin_replacement() const {
+  RunFolder next = replacement();
+  fs::remove(next.path(config_file));  // First, so that what a kill leaves is not resumed.
+  fs::remove_all(next.folder_);
+  fs::create_directory(next.folder_);
+  return next;
+}
+
+void RunFolder::finish_replacement() const {
+  const RunFolder next = replacement();
+  if (!next.has(summary_file)) return;
+  fs::remove(path(summary_file));
+  for (const char* name : run_files) {
+    if (next.has(name)) fs::rename(next.path(name), path(name));
+  }
+  fs::remove_all(next.folder_);
 }
 
 }  // namespace command

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <stepgrad/core/support/error.hpp>
+#include <string>
+#include <utility>
 
 namespace command {
 
@@ -14,31 +15,30 @@ inline constexpr const char *config_file = "config.json", *metrics_file = "metri
 /// The file `name` of a run's folder. A path that is not a folder comes back as it is.
 std::string file_of(const std::string& run_or_file, const char* name);
 
-/// Another process is working in the folder.
-struct FolderInUse : stepgrad::Error {
-  using Error::Error;
-};
-
+/// A run that overwrites another works in a folder within, and takes its place once it is finished.
 class RunFolder {
  public:
   explicit RunFolder(std::string folder) : folder_(std::move(folder)) {}
-  RunFolder(const RunFolder&) = delete;
-  RunFolder& operator=(const RunFolder&) = delete;
-  ~RunFolder();
 
   std::string path(const char* name) const { return folder_ + "/" + name; }
   bool has(const char* name) const;
   /// Whether it has any of a run's files.
   bool is_used() const;
+  /// Whether it has a finished run, and none that is to replace it.
+  bool is_finished() const;
+  /// The folder of the run that was started last: the replacement's, or this one.
+  RunFolder latest() const;
 
-  /// Makes the folder, and keeps other processes out of it for as long as this object lives.
-  void claim();
-  /// Removes a run's files, and nothing else.
-  void clear() const;
+  // These are for the process that holds the folder's lock.
+  /// Discards any earlier replacement, and gives the folder for a new one.
+  RunFolder begin_replacement() const;
+  /// If the replacement is finished, moves its files here. After a kill, it goes on where it was.
+  void finish_replacement() const;
 
  private:
+  RunFolder replacement() const { return RunFolder(path(".replacement")); }
+
   std::string folder_;
-  int lock_ = -1;
 };
 
 }  // namespace command

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/core/tensor/allocation_limit.hpp>
 
 #include "command/json_file.hpp"
 #include "command/models.hpp"
@@ -99,13 +100,22 @@ SavedModel::SavedModel(const std::string& run_or_file) : path(file_of(run_or_fil
     integer = quant::IntegerModel::load(path);
     return;
   }
-  in_float = make_model(architecture, schema);
+  in_float = untrained();
   if (kind == "quantized_state") {
     quant::restore_quantized_state(*in_float, quant::QuantizedState::load(path));
   } else {
     nn::load(*in_float, path);
   }
   in_float->eval();
+}
+
+nn::Child<nn::Module> SavedModel::untrained() const try {
+  // A weight takes a bit or more in the file, and 32 here, and may be copied.
+  const auto file_bytes = static_cast<int64_t>(std::filesystem::file_size(path));
+  const AllocationLimit limit((int64_t{64} << 20) + 128 * file_bytes);
+  return make_model(architecture, schema);
+} catch (const Error& error) {
+  throw FileError(fmt::format("'{}' cannot hold the model that it names: {}", path, error.what()));
 }
 
 Tensor SavedModel::operator()(const Tensor& arranged) const {

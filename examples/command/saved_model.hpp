@@ -15,6 +15,8 @@ struct SavedModel {
   /// From the file, or from the run's folder.
   explicit SavedModel(const std::string& run_or_file);
 
+  /// Its architecture, with new weights.
+  stepgrad::nn::Child<stepgrad::nn::Module> untrained() const;
   /// On inputs that are arranged, but not scaled.
   stepgrad::Tensor operator()(const stepgrad::Tensor& arranged) const;
 

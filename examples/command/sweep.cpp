@@ -2,6 +2,7 @@
 #include <set>
 #include <stepgrad/core/support/check.hpp>
 
+#include "command/folder_lock.hpp"
 #include "command/interrupt.hpp"
 #include "command/messages.hpp"
 #include "command/results.hpp"
@@ -106,7 +107,7 @@ std::string command_for(Request run, const std::string& program) {
 }
 
 bool is_finished(const Request& run) {
-  return run.control.resume && RunFolder(run.control.out).has(summary_file);
+  return run.control.resume && RunFolder(run.control.out).is_finished();
 }
 
 /// Returns whether the run is now finished. One that diverges does not stop the others.
@@ -115,7 +116,9 @@ bool attempt(const Request& run, const std::string& title, Words& failures) {
   try {
     carry_out(run, true);
   } catch (const Interrupted& stop) {
-    throw Interrupted(fmt::format("{}; run the same command to go on", stop.what()), stop.signal);
+    throw Interrupted(fmt::format("{}; run the same command{} to go on", stop.what(),
+                                  run.control.overwrite ? " without --overwrite" : ""),
+                      stop.signal);
   } catch (const FolderInUse&) {
     fmt::print("{}  running elsewhere\n", title);
     return false;
@@ -143,7 +146,7 @@ void sweep(const Invocation& invocation) {
   const std::vector<Request> runs = plan(given, own);
   size_t longest = 0;
   for (const Request& run : runs) {
-    const RunFolder folder(run.control.out);
+    const RunFolder folder = RunFolder(run.control.out).latest();
     if (run.control.resume && folder.has(config_file)) check_same_options(folder, run.options);
     longest = std::max(longest, fs::path(run.control.out).filename().string().size());
   }

@@ -110,8 +110,8 @@ void summarize_sweep(const std::string& folder, const Words& runs) {
   for (const std::string& run : runs) summaries.push_back(read_json(file_of(run, summary_file)));
   const std::string figure = summaries.at(0).at("task") == "regression" ? "rmse" : "accuracy";
   const std::vector<Setting> settings = by_setting(summaries, figure);
-  write_file_atomically(folder + "/sweep.csv", csv_of_runs(runs, summaries, figure));
-  quant::save_svg(plot(settings, figure), folder + "/sweep.svg");
+  write_files_atomically({{folder + "/sweep.csv", csv_of_runs(runs, summaries, figure)},
+                          {folder + "/sweep.svg", quant::to_svg(plot(settings, figure))}});
   print_table(settings, figure);
   fmt::print("\nwrote {0}/sweep.csv and {0}/sweep.svg\n", folder);
 }

@@ -59,6 +59,15 @@ nn::LRScheduler make_schedule(nn::Optimizer& optimizer, const TrainingFlags& fla
   return {optimizer, curve, flags.warmup_steps};
 }
 
+Tensor as_bytes(const std::string& text) {
+  return tensor(std::vector<uint8_t>(text.begin(), text.end()));
+}
+
+std::string as_text(const Tensor& bytes) {
+  const auto letters = bytes.to_vector<uint8_t>();
+  return {letters.begin(), letters.end()};
+}
+
 }  // namespace
 
 Trainer::Trainer(Experiment& experiment, const Stopwatch& clock, const RunFolder& folder)
@@ -72,11 +81,12 @@ Trainer::Trainer(Experiment& experiment, const Stopwatch& clock, const RunFolder
       optimizer_(make_optimizer(model_, flags_)),
       schedule_(make_schedule(*optimizer_, flags_, epochs_ * loader_.size())),
       fingerprint_(experiment.checksum),
-      stored_log_(zeros({0}, uint8)),
-      checkpoint_{{"model", model_},           {"optimizer", *optimizer_}, {"schedule", schedule_},
-                  {"loader", loader_},         {"history", history_},      {"steps", steps_},
-                  {"epoch_loss", epoch_loss_}, {"seconds", saved_at_},     {"log", stored_log_},
-                  {"data", fingerprint_}} {}
+      stored_log_(as_bytes("")),
+      stored_options_(as_bytes("")),
+      checkpoint_{{"model", model_},           {"optimizer", *optimizer_},  {"schedule", schedule_},
+                  {"loader", loader_},         {"history", history_},       {"steps", steps_},
+                  {"epoch_loss", epoch_loss_}, {"seconds", saved_at_},      {"log", stored_log_},
+                  {"data", fingerprint_},      {"options", stored_options_}} {}
 
 void Trainer::resume() {
   const int64_t present_data = fingerprint_;
@@ -84,12 +94,16 @@ void Trainer::resume() {
   STEPGRAD_CHECK(fingerprint_ == present_data, FileError,
                  "the data in '{}' has changed since this run began; restore it, or start anew",
                  experiment_.options.data.path);
+  STEPGRAD_CHECK(as_text(stored_options_) == options_in_folder(), FileError,
+                 "'{}' has changed since this run began; it held {}", folder_.path(config_file),
+                 as_text(stored_options_));
   earlier_seconds_ = saved_at_;
-  log_.assign(static_cast<const char*>(stored_log_.raw_data()), stored_log_.nbytes());
+  log_ = as_text(stored_log_);
 }
 
 void Trainer::train(double checkpoint_seconds, bool quiet) {
   write_file_atomically(folder_.path(metrics_file), log_);  // Without what followed the checkpoint.
+  stored_options_ = as_bytes(options_in_folder());
   ProgressBar bar(epochs_ * loader_.size(), steps_);
   const int64_t epochs_a_line = epochs_ <= 30 ? 1 : epochs_ / 10;
   while (loader_.epoch() < epochs_) {
@@ -186,9 +200,15 @@ std::string Trainer::finish_epoch() {
                      format_figure("loss", test_loss), to_text({figures.front()}), seconds());
 }
 
+std::string Trainer::options_in_folder() const {
+  Json options = read_json(folder_.path(config_file));
+  for (const char* movable : {"data", "test"}) options.erase(movable);
+  return dump_json(options);
+}
+
 void Trainer::save() {
   stop_if_diverged(first_non_finite_state(model_));  // So that the last checkpoint stays usable.
-  stored_log_ = tensor(std::vector<uint8_t>(log_.begin(), log_.end()));
+  stored_log_ = as_bytes(log_);
   saved_at_ = seconds();
   checkpoint_.save(folder_.path(checkpoint_file));
 }

@@ -30,6 +30,8 @@ class Trainer {
   stepgrad::Tensor loss_of(const stepgrad::Tensor& outputs, const stepgrad::nn::Batch& batch) const;
   /// Returns a line for the terminal.
   std::string finish_epoch();
+  /// Those of config.json, but for where the data lies.
+  std::string options_in_folder() const;
   void save();
   void stop_if_interrupted();
   /// Throws if `place`, a phrase for what is not finite, is given.
@@ -49,7 +51,7 @@ class Trainer {
   std::string log_;  ///< The lines of metrics.jsonl.
   int64_t steps_ = 0, fingerprint_;
   double epoch_loss_ = 0, earlier_seconds_ = 0, saved_at_ = 0;
-  stepgrad::Tensor stored_log_;
+  stepgrad::Tensor stored_log_, stored_options_;
   stepgrad::nn::Checkpoint checkpoint_;
 };
 

@@ -6,18 +6,21 @@ import json
 import os
 import pty
 import random
+import resource
 import shutil
 import signal
 import subprocess
 import tempfile
 import time
 import unittest
+from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
 from programs import write_split
 
 PROGRAM = os.environ["STEPGRAD"]
+STORED_RUN = Path(__file__).parents[1] / "fixtures/stored/run_v1"
 KINDS = ["=1+1", 'iris, "blue"', "<script>rose"]
 
 
@@ -237,9 +240,9 @@ class Train(CommandTest):
 class Resume(CommandTest):
     LINE = f"train {TABLE} --model linear:16,bn,relu,dropout:0.1 --batch-size 4 --epochs 60"
 
-    def stop(self, run, how, flags=""):
+    def stop(self, run, how, flags="", within=""):
         """Stops a run soon after it has saved a checkpoint, and returns its exit status."""
-        checkpoint = self.folder / run / "checkpoint.safetensors"
+        checkpoint = self.folder / run / within / "checkpoint.safetensors"
         with self.start(f"{self.LINE} --weight-bits 3 --out {run} {flags}") as process:
             while not checkpoint.exists() and process.poll() is None:
                 time.sleep(0.001)
@@ -263,11 +266,145 @@ class Resume(CommandTest):
             self.assertTrue(self.model(run) == self.model("whole"))
             self.assertEqual(log(run), log("whole"))
 
+    def test_a_run_stays_until_the_one_that_overwrites_it_is_finished(self):
+        def files(run):
+            return {path.name: path.read_bytes() for path in (self.folder / run).glob("[!.]*")}
+
+        self.stepgrad(f"{self.LINE} --weight-bits 3 --out whole")
+        self.stepgrad(f"train {TABLE} --out a")
+        before = files("a")
+        self.stop("a", signal.SIGKILL, "--overwrite", within=".replacement")
+        self.assertTrue(files("a") == before)
+        self.assertIn("resumed", self.stepgrad("train --resume --out a"))
+        self.assertTrue(self.model("a") == self.model("whole"))
+        self.assertFalse((self.folder / "a/.replacement").exists())
+
+        before = files("a")
+        self.assert_refused(
+            f"train {TABLE} --optimizer sgd --lr 1e30 --out a --overwrite", "diverged"
+        )
+        self.assertTrue(files("a") == before)
+
+        # As a kill leaves it while the files are moved.
+        shutil.copytree(self.folder / "whole", self.folder / "a/.replacement", dirs_exist_ok=True)
+        (self.folder / "a/summary.json").unlink()
+        (self.folder / "a/.replacement/model.safetensors").rename(
+            self.folder / "a/model.safetensors"
+        )
+        self.stepgrad("train --resume --out a")
+        self.assertTrue(files("a") == files("whole"))
+
+    def test_changed_options_in_the_folder_are_refused(self):
+        self.stop("a", signal.SIGTERM)
+        config = self.folder / "a/config.json"
+        config.write_text(config.read_text().replace('"epochs": 60', '"epochs": 70'))
+        self.assert_refused("train --resume --out a", 'config.json. has changed.*"epochs":60')
+
     def test_changed_data_is_refused(self):
         self.stop("a", signal.SIGTERM)
         table = self.folder / "t.csv"
         table.write_text(table.read_text().replace("\n5", "\n6", 1))
         self.assert_refused("train --resume --out a", "has changed")
+
+
+class Files(CommandTest):
+    def test_a_stored_run_keeps_opening(self):
+        """With this file's table as t.csv, these commands made it. Four of its files are kept.
+
+        stepgrad train --data t.csv --label kind --ignore price --model linear:4,relu \\
+                       --weight-bits 4 --lr 0.05 --epochs 12 --out run_v1
+        stepgrad predict run_v1 t.csv --out run_v1/predicted.csv
+        """
+
+        def check_predictions():
+            found = csv.DictReader(self.stepgrad("predict a t.csv").splitlines())
+            stored = csv.DictReader((STORED_RUN / "predicted.csv").read_text().splitlines())
+            for now, then in zip(found, stored, strict=True):
+                self.assertEqual(now["kind"], then["kind"])
+                self.assertAlmostEqual(float(now["confidence"]), float(then["confidence"]), 3)
+
+        shutil.copytree(STORED_RUN, self.folder / "a")
+        check_predictions()
+        self.assertIn(f"{self.summary('a')['accuracy']:.2f}%", self.stepgrad("inspect a"))
+        for name in ("summary.json", "model.safetensors"):
+            (self.folder / "a" / name).unlink()
+        self.assertIn("resumed", self.stepgrad("train --resume --data t.csv --out a"))
+        check_predictions()
+
+    def test_a_changed_description_of_the_data_is_refused(self):
+        model = (STORED_RUN / "model.safetensors").read_bytes()
+        (self.folder / "m").write_bytes(model.replace(b"height", b"weight"))
+        self.assert_refused("predict m t.csv", "checksum")
+
+    def test_a_small_file_cannot_ask_for_a_huge_model(self):
+        self.stepgrad(f"train {TABLE} --weight-bits 32 --activation-bits 32 --out a")
+        size = int.from_bytes(self.model("a")[:8], "little")
+        run = json.loads(json.loads(self.model("a")[8 : 8 + size])["__metadata__"]["stepgrad.run"])
+        run["model"] = "linear:10000,linear:10000"
+        header = json.dumps({"__metadata__": {"stepgrad.run": json.dumps(run)}}).encode()
+        (self.folder / "m").write_bytes(len(header).to_bytes(8, "little") + header)
+        self.assert_refused("inspect m", "cannot hold the model")
+
+    def test_a_full_disk_leaves_what_was_there(self):
+        def files():
+            paths = self.folder.rglob("*")
+            return {
+                p: p.read_bytes() for p in paths if p.is_file() and ".replacement" not in p.parts
+            }
+
+        def fill_disk():
+            signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+        self.stepgrad(f"train {TABLE} --out a")
+        for line in (
+            "predict a t.csv --out p.csv",
+            "export a --out m.c",
+            "export a --out m.onnx",
+            "export a --out m.dot",
+            f"sweep {TABLE} --bits 8 --out s",
+            f"train {TABLE} --out a --overwrite",
+        ):
+            self.stepgrad(line)
+            before = files()
+            errors = self.start(line, preexec_fn=fill_disk).communicate()[1]
+            self.assertIn("cannot write", errors, line)
+            self.assertTrue(files() == before, line)
+
+    def test_hostile_names_stay_text(self):
+        columns = ["\x1b[2J<img src=x>", '*/ #error "??/', "@SUM(1)"]
+        labels = ["-2+3", "</svg><script>\x1b]0;x\x07", '\\"*/\n#error ??/\n\x9b']
+        with (self.folder / "<i>.csv").open("w", newline="", encoding="utf-8") as file:
+            rows = [[i % 3, i % 7, labels[i % 3]] for i in range(60)]
+            csv.writer(file).writerows([columns, *rows])
+        shown = self.stepgrad("train --data <i>.csv --label @SUM(1) --lr 0.01 --epochs 30 --out a")
+        shown += self.stepgrad("inspect a") + self.finish("predict a t.csv")[2]
+        ours, its = pty.openpty()
+        self.start("predict a --probabilities", stdin=subprocess.PIPE, stdout=its).communicate(
+            "1,1\n2,2"
+        )
+        shown += os.read(ours, 10000).decode().replace("\r\n", "\n")
+        os.close(ours), os.close(its)
+        self.assertIn("\\x1b[2J<img", shown)
+        self.assertNotRegex(shown, "[\x00-\x09\x0b-\x1f\x7f-\x9f]|\n#error")
+
+        tags, page = set(), HTMLParser()
+        page.handle_starttag = lambda tag, attributes: tags.add(tag)
+        page.feed((self.folder / "a/report.html").read_text(encoding="utf-8"))
+        self.assertEqual(tags & {"svg", "i", "img", "script"}, {"svg"})
+
+        table = list(csv.reader(io.StringIO(self.stepgrad("predict a", "0,0\n1,1\n2,2\n"))))
+        self.assertEqual([row[0] for row in table], ["'@SUM(1)", "'-2+3", *labels[1:]])
+
+        self.stepgrad("export a --out m.c")
+        (self.folder / "main.c").write_text("""
+            #include <stdio.h>
+            #include "m.h"
+            #include "m_scaling.h"
+            int main(void) { for (int i = 0; i < 3; ++i) printf("%s|", m_labels[i]); }""")
+        build = "cc -std=c99 -trigraphs -Wall -Werror main.c m.c -lm && ./a.out"
+        in_c = subprocess.check_output(build, shell=True, cwd=self.folder).decode()
+        self.assertCountEqual(in_c.split("|")[:-1], labels)
 
 
 class Sweep(CommandTest):
