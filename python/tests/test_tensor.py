@@ -1,5 +1,6 @@
 import copy
 import io
+import pathlib
 import pickle
 
 import numpy as np
@@ -218,3 +219,18 @@ def test_arrays_tables_and_datasets_are_read(tmp_path):
     data = stepgrad.load_dataset(tmp_path / "t.csv", label=["kind"])
     assert (data.classes, len(data.test()[1])) == (["a", "b"], 4)
     assert data.train()[0].mean().item() == pytest.approx(0, abs=1e-6)
+
+
+def test_a_stored_nest_keeps_opening_and_any_change_to_it_is_noticed():
+    # The file holds what `save` writes for this nest.
+    nest = {"epoch": 3, 7: [None, ("a", 0.5)], "w": stepgrad.arange(3), "v": np.ones(2)}
+    stored = pathlib.Path(__file__).parents[2] / "tests/fixtures/stored/nest_v1.safetensors"
+    loaded = stepgrad.load(stored)
+    assert loaded.pop("w").equal(nest.pop("w"))
+    assert_array_equal(loaded.pop("v"), nest.pop("v"))
+    assert loaded == nest
+    good = stored.read_bytes()
+    for i in range(len(good)):
+        for bad in (good[:i], good[:i] + bytes([good[i] ^ 1 << i % 8]) + good[i + 1 :]):
+            with pytest.raises(OSError, match="cannot load"):
+                stepgrad.load(io.BytesIO(bad))

@@ -7,7 +7,7 @@
 
 namespace stepgrad::quant {
 
-/// A model's state with some tensors as levels or in half precision. docs/toolkit.md has the
+/// A model's state with some tensors as levels or in half precision. docs/formats.md has the
 /// format.
 class QuantizedState {
  public:

@@ -191,17 +191,22 @@ TEST_CASE("stored quantized states give the same values") {
 
 TEST_CASE("a stored file with any byte changed, or cut at any length, is refused") {
   using Path = const std::string&;
-  TinyRun run;
-  const nn::Named<std::function<void(Path)>> loaders{
-      {"state_v1", [&](Path path) { nn::load(run.model, path, {.strict = false}); }},
-      {"checkpoint_v1", [&](Path path) { run.checkpoint.load(path); }},
-      {"diffq_v1", [](Path path) { QuantizedState::load(path); }},
-      {"integer_v1_0", [](Path path) { IntegerModel::load(path); }}};
   const Scratch scratch;
+  nn::Linear model(2, 1);
+  int64_t steps = 0;
+  const nn::Checkpoint checkpoint{{"model", model}, {"steps", steps}};
+  nn::save(model, scratch.path("state"));
+  checkpoint.save(scratch.path("checkpoint"));
+  std::filesystem::copy(stored("diffq_v1"), scratch.path("quantized"));
+  std::filesystem::copy(stored("integer_v1_0"), scratch.path("integer"));
+  const nn::Named<std::function<void(Path)>> loaders{
+      {"state", [&](Path path) { nn::load(model, path, {.strict = false}); }},
+      {"checkpoint", [&](Path path) { checkpoint.load(path); }},
+      {"quantized", [](Path path) { QuantizedState::load(path); }},
+      {"integer", [](Path path) { IntegerModel::load(path); }}};
   for (const auto& loader : loaders) {
     INFO(loader.first);
     const std::string path = scratch.path(loader.first);
-    std::filesystem::copy(stored(loader.first), path);
     const auto is_refused = [&] {
       try {
         loader.second(path);
