@@ -114,7 +114,8 @@ nb::object read_only_array(const Tensor& x) {
 
 nb::object to_numpy(const Tensor& x) {
   // Lending would cost a tensor its codes, and a hook that only looks must not change a result.
-  return x.impl().storage->codes() != nullptr ? read_only_array(x) : export_as<nb::numpy>(lent(x));
+  const bool read_only = x.impl().storage->codes() != nullptr || has_copied_view(x);
+  return read_only ? read_only_array(x) : export_as<nb::numpy>(lent(x));
 }
 
 void bind_arrays(Ops& ops) {

@@ -3,6 +3,7 @@
 #include <stepgrad/core/autograd/grad_mode.hpp>
 
 #include "conversions.hpp"
+#include "copied_views.hpp"
 
 namespace stepgrad::python {
 
@@ -23,7 +24,9 @@ class Destination {
  public:
   explicit Destination(nb::handle self)
       : tensor(nb::cast<const Tensor&>(self)),
-        mode_(is_grad_enabled() && !nb::isinstance<TensorData>(self)) {}
+        mode_(is_grad_enabled() && !nb::isinstance<TensorData>(self)) {
+    check_no_copied_view(tensor);
+  }
 
   const Tensor& tensor;
 

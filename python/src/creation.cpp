@@ -200,7 +200,7 @@ void bind_random(Ops& ops) {
 
   const auto overwrite = [](decltype(uniform_)* draw) {
     return [draw](Self self, double first, double second, Generator* from) {
-      draw(nb::cast<const Tensor&>(self), first, second, or_default(from));
+      draw(Destination(self).tensor, first, second, or_default(from));
       return self;
     };
   };

@@ -68,9 +68,18 @@ void def_update(Ops& ops, const std::string& symbol, const std::string& name, Up
            "The same in place, with `alpha * other`. It returns this tensor.");
 }
 
+/// Integers are divided in float64.
+void check_exact_quotient(const Tensor& x, const Tensor& y) {
+  const Unobserved unobserved;
+  STEPGRAD_CHECK(all(y != 0).item<bool>(), ValueError, "got an integer division by zero");
+  STEPGRAD_CHECK(all(abs(x.to(float64)) < 0x1p53).item<bool>(), ValueError,
+                 "integer division takes numbers below 2**53; use NumPy for larger ones");
+}
+
 Tensor rounded_quotient(const Operand& a, const Operand& b, Unary round_quotient) {
   const Tensor x = a.beside(b), y = b.beside(a);
   if (is_floating_point(x.dtype()) || is_floating_point(y.dtype())) return round_quotient(a / b);
+  check_exact_quotient(x, y);
   return round_quotient(x.to(float64) / y).to(promote_types(x.dtype(), y.dtype()));
 }
 

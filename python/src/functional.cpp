@@ -8,7 +8,6 @@
 #include "bindings.hpp"
 
 namespace stepgrad::python {
-
 namespace {
 
 nn::Reduction reduction_from(const std::string& name) {
@@ -80,6 +79,7 @@ void def_activation(nb::module_& module, const char* name,
       name,
       [name, function](const Tensor& x, Arguments... arguments, bool inplace) {
         if (!inplace) return function(x, arguments...);
+        check_no_copied_view(x);
         apply_in_place(name, x, [&](const Tensor& old) { return function(old, arguments...); });
         return x;
       },

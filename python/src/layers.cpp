@@ -1,4 +1,5 @@
 // The library's halves of the layers in stepgrad.nn, and their options.
+#include <stepgrad/core/ops/in_place.hpp>
 #include <stepgrad/nn.hpp>
 
 #include "module.hpp"
@@ -137,6 +138,13 @@ void bind_stateless(nb::module_& module) {
       .def("log_softmax", [](int64_t dim) { return scripted(nn::LogSoftmax(dim)); })
       .def("dropout", [](double p) { return scripted(nn::Dropout(p)); })
       .def("flatten", [](int64_t start, int64_t end) { return scripted(nn::Flatten(start, end)); });
+  module.def("call_in_place", [](const nb::callable& layer, Self input) {
+    const Destination destination(input);
+    apply_in_place("inplace=True", destination.tensor, [&](const Tensor& old) {
+      return expect<Tensor>(layer(Tensor(old)), "a layer with inplace=True", "a tensor");
+    });
+    return input;
+  });
   STEPGRAD_FIELD(nn::GELU, "approximate", approximate);
   STEPGRAD_FIELD(nn::LeakyReLU, "negative_slope", negative_slope);
   STEPGRAD_FIELD(nn::Hardtanh, "min_val", min_val);

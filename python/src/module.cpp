@@ -72,9 +72,15 @@ nn::HookHandle add_module_hook(const Native& native, int64_t key, bool before, b
                 : native.module->register_forward_hook(hook, prepend);
 }
 
-void substitute(const Native& native, const std::string& name, const Tensor& value) {
+/// This thread's innermost call of the module, or null.
+nn::Call* running_call(const Native& native) {
   nn::Call* call = nn::Call::current();
   while (call != nullptr && &call->module != native.module.get()) call = call->caller();
+  return call;
+}
+
+void substitute(const Native& native, const std::string& name, const Tensor& value) {
+  nn::Call* call = running_call(native);
   STEPGRAD_CHECK(call != nullptr, Error,
                  "substitute: the module is not being called; use it in a forward pre-hook");
   call->substitute(name, value);
@@ -163,6 +169,7 @@ void bind_module(nb::module_ module) {
              self.module->remove_hook(hook);
            })
       .def("substitute", substitute)
+      .def("is_running", [](const Native& self) { return running_call(self) != nullptr; })
       .def_prop_rw(
           "training", [](const Native& self) { return self.module->is_training(); }, set_training)
       .def("type_name", [](const Native& self) { return self.module->type_name(); })

@@ -88,6 +88,7 @@ void bind_quant(const nb::module_& module, const nb::module_& parts) {
   bind_quantizers(parts);
   bind_integer(module, parts);
   bind_prepare(module, parts);
+  bind_methods(module, parts);
   bind_precision(module, parts);
   bind_report(module, parts);
   bind_research(module, parts);

@@ -45,6 +45,7 @@ void adopt_parts(const Model& model);
 void bind_grids(nb::module_ module);
 void bind_observers(nb::module_ parts);
 void bind_quantizers(nb::module_ parts);
+void bind_methods(nb::module_ module, nb::module_ parts);
 void bind_integer(nb::module_ module, nb::module_ parts);
 void bind_prepare(nb::module_ module, nb::module_ parts);
 void bind_precision(nb::module_ module, nb::module_ parts);

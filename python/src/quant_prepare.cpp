@@ -1,4 +1,4 @@
-// `prepare`, its recipes, and the calls on a prepared model.
+// `prepare`, and the calls on a prepared model.
 #include <stepgrad/quant.hpp>
 #include <stepgrad/quant/prepare/preparation.hpp>
 
@@ -40,37 +40,10 @@ void bind_target(nb::module_& module) {
       });
 }
 
-void bind_recipes(nb::module_& parts) {
-  using Recipe = nn::Child<Quantizer> (*)(const Target&);
-  parts
-      .def("recipe",
-           [](const std::string& name, const Target& target) {
-             return choose<Recipe>("recipe", name,
-                                   {{"recommended", recommended},
-                                    {"observed", observed},
-                                    {"learned", learned},
-                                    {"dynamic", dynamic},
-                                    {"dynamic_per_row", dynamic_per_row},
-                                    {"pact", pact},
-                                    {"dorefa", dorefa},
-                                    {"gaussian", gaussian},
-                                    {"power_of_two", power_of_two},
-                                    {"stochastic", stochastic}})(target);
-           })
-      .def("per_group", [](int64_t size, const Target& target) { return per_group(size)(target); })
-      .def("methods", [] {
-        nn::Named<std::string> described;
-        for (const Method& method : methods())
-          described.emplace_back(method.name, method.description);
-        return described;
-      });
-}
-
 }  // namespace
 
 void bind_prepare(nb::module_ module, nb::module_ parts) {
   bind_target(module);
-  bind_recipes(parts);
   module.attr("unquantized") = unquantized;
   parts
       .def(

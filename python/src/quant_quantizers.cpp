@@ -72,25 +72,7 @@ Native learnable(Watcher observer, int64_t channels, int64_t warmup_batches, boo
   return scripted(Kind(observer, {channels, warmup_batches, learn_zero_point, use_grad_scaling}));
 }
 
-Surrogate surrogate_named(const std::string& name) {
-  return choose<Surrogate>("surrogate", name,
-                           {{"identity", Surrogate::identity},
-                            {"clipped", Surrogate::clipped},
-                            {"triangle", Surrogate::triangle},
-                            {"tanh", Surrogate::tanh}});
-}
-
-SignOptions sign_options(const std::string& surrogate, const std::string& scaling, bool clip) {
-  return {surrogate_named(surrogate),
-          choose<Scaling>("scaling", scaling,
-                          {{"none", Scaling::none},
-                           {"per_tensor", Scaling::per_tensor},
-                           {"per_channel", Scaling::per_channel}}),
-          clip};
-}
-
 void bind_constructors(nb::module_& parts) {
-  using Name = const std::string&;
   parts.def("quantizer", [](Spec spec) { return Native(PythonQuantizer(spec)); })
       .def("fake_quantize", [](Watcher observer) { return scripted(FakeQuantize(observer)); })
       .def("learnable", learnable<LearnableFakeQuantize>)
@@ -102,30 +84,12 @@ void bind_constructors(nb::module_& parts) {
            })
       .def("dynamic",
            [](Spec spec, bool per_row) { return scripted(DynamicFakeQuantize(spec, {per_row})); })
-      .def("adaround_quantizer",
-           [](const Shape& shape, Watcher observer) {
-             return scripted(AdaRoundFakeQuantize(shape, observer));
-           })
-      .def("pact", [](int bits) { return scripted(PactFakeQuantize(bits)); })
-      .def("gaussian",
-           [](int bits, int64_t axis) { return scripted(GaussianFakeQuantize(bits, axis)); })
-      .def("dorefa", [](int bits) { return scripted(DorefaFakeQuantize(bits)); })
-      .def("sign",
-           [](bool has_zero, Name surrogate, Name scaling, bool clip, std::optional<int64_t> axis) {
-             const SignOptions options = sign_options(surrogate, scaling, clip);
-             return has_zero ? scripted(TernaryFakeQuantize(options, axis))
-                             : scripted(BinaryFakeQuantize(options, axis));
-           })
-      .def("sign_for",
-           [](bool has_zero, Name surrogate, Name scaling, bool clip, const Target& target) {
-             return (has_zero ? ternary : binary)(sign_options(surrogate, scaling, clip))(target);
-           })
-      .def("with_surrogate", [](const Tensor& x, const Tensor& value, Name surrogate) {
-        return with_surrogate(x, value, surrogate_named(surrogate));
+      .def("adaround_quantizer", [](const Shape& shape, Watcher observer) {
+        return scripted(AdaRoundFakeQuantize(shape, observer));
       });
 }
 
-void bind_methods(nb::module_& parts) {
+void bind_quantizer_members(nb::module_& parts) {
   using AnyQuantizer = const Held<Quantizer>&;
   parts
       .def("is_quantizer",
@@ -168,7 +132,7 @@ void bind_methods(nb::module_& parts) {
 
 void bind_quantizers(nb::module_ parts) {
   bind_constructors(parts);
-  bind_methods(parts);
+  bind_quantizer_members(parts);
 }
 
 }  // namespace stepgrad::python

@@ -52,15 +52,15 @@ void def_reshaping_as(Ops& ops, const char* name, Reshaping function) {
 
 void bind_views(Ops& ops) {
   def_reshaping(ops, "reshape", reshape, "The elements in another shape; a view if it can be.");
-  // Convolutions give channels-last results, which a strict view would refuse to flatten.
-  def_reshaping(ops, "view", reshape, "As `reshape`: it copies if it must.");
+  def_reshaping(ops, "view", view_or_copy,
+                "As `reshape`. If it must copy, a write to either tensor raises.");
   def_reshaping(ops, "expand", expand, "A view in which axes of size 1 have grown.");
   def_reshaping(ops, "repeat", repeat, "Copies of the tensor, this many along each axis.");
   def_reshaping(
       ops, "permute", [](const Tensor& x, const Shape& dims) { return x.permute(dims); },
       "A view with the axes in this order.");
   def_reshaping_as(ops, "reshape_as", reshape);
-  def_reshaping_as(ops, "view_as", reshape);
+  def_reshaping_as(ops, "view_as", view_or_copy);
   def_reshaping_as(ops, "expand_as", expand);
   ops.def("flatten", &Tensor::flatten, "start_dim"_a = 0, "end_dim"_a = -1, "Joins these axes.");
   ops.def("unflatten", unflatten, "dim"_a, "sizes"_a, "Splits an axis into several.");

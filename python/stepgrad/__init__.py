@@ -24,7 +24,6 @@ from .autograd import no_grad as no_grad
 from .autograd import set_grad_enabled as set_grad_enabled
 from .cuda import backends as backends
 from .cuda import device as device
-from .quant import fake_quantize_per_channel_affine as fake_quantize_per_channel_affine
 
 __version__ = _C.version
 
@@ -64,6 +63,18 @@ def fake_quantize_per_tensor_affine(
 ) -> _C.core.Tensor:
     """`quant.fake_quantize` with one scale, under PyTorch's keywords."""
     return quant.fake_quantize(input, scale, zero_point, quant_min, quant_max)
+
+
+def fake_quantize_per_channel_affine(
+    input: _typing.Data,
+    scale: _typing.Operand,
+    zero_point: _typing.Operand,
+    axis: _builtins.int,
+    quant_min: _builtins.int,
+    quant_max: _builtins.int,
+) -> _C.core.Tensor:
+    """`quant.fake_quantize` with a scale for each index along `axis`, in PyTorch's order."""
+    return quant.fake_quantize(input, scale, zero_point, quant_min, quant_max, axis)
 
 
 # OpenMP's threads do not survive a fork, and a child that asked for them would wait forever.

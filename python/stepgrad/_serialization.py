@@ -1,6 +1,7 @@
 """`save` and `load`, and what pickle needs."""
 
 import contextlib
+import copyreg
 import json
 import os
 import pathlib
@@ -14,6 +15,9 @@ from ._C.core import Parameter, Tensor, load_safetensors, save_safetensors, tens
 from ._typing import Path
 
 STRUCTURE, VERSION = "stepgrad.structure", 1
+
+# The extension's functions pickle by name, as Python's do. Their type is the extension's own.
+copyreg.pickle(type(tensor), lambda function: function.__name__)
 
 
 def save(obj: Any, f: Path | BinaryIO) -> None:

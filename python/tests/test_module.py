@@ -253,3 +253,14 @@ def test_a_module_takes_the_tensor_of_another_library():
 
     layer, x = nn.Linear(2, 2), stepgrad.randn(3, 2)
     assert layer(Foreign(x.numpy())).equal(layer(x))
+
+
+@pytest.mark.parametrize("with_gradient", [False, True])
+def test_a_layer_with_inplace_changes_its_input(with_gradient):
+    leaf = stepgrad.tensor([-1.0, 2.0], requires_grad=with_gradient)
+    x = leaf * 3
+    assert nn.ReLU()(x).tolist() == [0, 6] and x.tolist() == [-3, 6]
+    assert nn.ReLU(inplace=True)(x) is x and x.tolist() == [0, 6]
+    if with_gradient:
+        x.sum().backward()
+        assert leaf.grad.tolist() == [0, 3]

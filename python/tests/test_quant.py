@@ -334,3 +334,43 @@ def test_save_points_a_quantized_state_to_its_own_method(tmp_path):
     state = quant.UniformQuantizer(nn.Linear(2, 2), min_size=0).get_quantized_state()
     with pytest.raises(TypeError, match="its own save"):
         stepgrad.save(state, tmp_path / "state")
+
+
+def test_forward_of_a_prepared_model_quantizes_its_activations(model, images):
+    x = images[0]
+    for net in (model, nn.Linear(8, 2)):
+        quant.prepare(net, x, activation_bits=2, input_bits=2).forward(x)
+        assert net.eval().forward(x).equal(quant.convert(net)(x))
+
+
+def test_layers_with_inplace_train_and_convert_to_the_same_bits(images, train):
+    class Net(nn.Module):
+        def __init__(self, inplace):
+            super().__init__()
+            self.stem = nn.Sequential(nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU6(inplace))
+            self.conv, self.relu = nn.Conv2d(4, 4, 1), nn.ReLU(inplace)
+            self.head = nn.Sequential(nn.Dropout(0.1, inplace), nn.Linear(4, 2))
+
+        def forward(self, x):
+            x = self.stem(x)
+            x = nn.functional.adaptive_avg_pool2d(self.relu(self.conv(x) + x), 1)
+            x = x.flatten(1)
+            return self.head(x)
+
+    def trained(inplace):
+        stepgrad.manual_seed(0)
+        return train(quant.prepare(Net(inplace), images[0]), *images, steps=3)
+
+    assert assert_converts(trained(True), images[0])(images[0]).equal(trained(False)(images[0]))
+
+
+@pytest.mark.parametrize("recipe", [quant.learned, quant.per_group(4), quant.ternary()])
+def test_a_model_pickles_with_the_librarys_recipes(recipe, model, images):
+    quant.prepare(model, images[0], weight_bits=2, weight_quantizer=recipe)(images[0])
+    assert pickle.loads(pickle.dumps(model.eval()))(images[0]).equal(model(images[0]))
+
+
+def test_export_c_names_the_kinds_of_input_as_python_takes_them(model, images):
+    quant.prepare(model, images[0])(images[0])
+    with pytest.raises(ValueError, match="each input: pixels, pcm, codes or indices"):
+        quant.to_c(quant.convert(model), "model")

@@ -169,6 +169,8 @@ def test_a_copy_has_its_own_memory(duplicate):
         (RuntimeError, "cannot turn shape", lambda: stepgrad.ones(2).view(3)),
         (IndexError, "out of range", lambda: stepgrad.ones(2)[2]),
         (IndexError, "out of range", lambda: stepgrad.ones(2, 2)[[0], [2]]),
+        (ValueError, "by zero", lambda: tensor([1]) % 0),
+        (ValueError, "below 2", lambda: tensor([2**53 + 1]) // 1),
         (IndexError, "too many", lambda: stepgrad.ones(2)[0, 0]),
         (IndexError, "mask", lambda: stepgrad.ones(2)[[True]]),
         (TypeError, "only floats", lambda: tensor([1], requires_grad=True)),
@@ -234,3 +236,34 @@ def test_a_stored_nest_keeps_opening_and_any_change_to_it_is_noticed():
         for bad in (good[:i], good[:i] + bytes([good[i] ^ 1 << i % 8]) + good[i + 1 :]):
             with pytest.raises(OSError, match="cannot load"):
                 stepgrad.load(io.BytesIO(bad))
+
+
+WRITES = {
+    "add_": lambda x: x.add_(1),
+    "zero_": lambda x: x.data.zero_(),
+    "item": lambda x: x.__setitem__(0, 1),
+    "row": lambda x: x[0].clamp_(min=1),
+    "uniform_": lambda x: x.uniform_(),
+    "function": lambda x: stepgrad.nn.functional.relu(x, inplace=True),
+    "layer": lambda x: stepgrad.nn.ReLU(inplace=True)(x),
+}
+
+
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+def test_a_write_that_a_copied_view_would_lose_raises(write):
+    source = stepgrad.nn.Conv2d(1, 3, 1)(stepgrad.ones(2, 1, 2, 2)).detach()
+    flat = source.view(2, -1)
+    for x in (flat, source):
+        with pytest.raises(RuntimeError, match="had to copy"):
+            write(x)
+        assert not x.numpy().flags.writeable
+    assert flat.equal(source.reshape(2, -1))
+    write(source.reshape(2, -1))
+    del x, source
+    write(flat)  # Nothing is left to miss it.
+
+
+def test_a_view_of_contiguous_memory_shares_it():
+    source = stepgrad.nn.Conv2d(1, 3, 1)(stepgrad.ones(2, 1, 2, 2)).detach().contiguous()
+    source.view(2, -1).zero_()
+    assert not source.any()

@@ -1,7 +1,6 @@
 """`copy.deepcopy` and `pickle` for modules."""
 
 import copy
-import sys
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._C.core import Tensor, get_rng_state, set_rng_state
@@ -65,7 +64,7 @@ def _state_of(module: "Module") -> dict[str, Any]:
         "attributes": _attributes(module),
         "options": module._native.fields(),
         "tensors": dict.fromkeys(module._declared) | _own_tensors(module),
-        "children": {name: x if x._recipe else _state_of(x) for name, x in children},
+        "children": {name: x if x._construction else _state_of(x) for name, x in children},
         "hooks": {key: how for key, (_, *how) in module._native_hooks.items()},
         "training": module.training,
         "statistics_frozen": getattr(module, "statistics_frozen", False),
@@ -76,24 +75,19 @@ def reduce(module: "Module") -> tuple[Any, ...]:
     """`_reducer` is set by a tool that has changed the module in ways that only it can repeat."""
     if (reducer := vars(module).get("_reducer")) is not None:
         return reducer(module)  # type: ignore[no-any-return]
-    if module._recipe is None or vars(module).get("_changed_by"):
+    if module._construction is None or vars(module).get("_changed_by"):
         tool = vars(module).get("_changed_by", "the library")
         raise TypeError(
             f"cannot pickle a {type(module).__name__} that {tool} has made or changed; "
             "save its state_dict(), or use copy.deepcopy"
         )
-    return _blank, (type(module), module._recipe), _state_of(module)
+    return _blank, (type(module), module._construction), _state_of(module)
 
 
-def maker_of(recipe: tuple[Any, ...]) -> Any:
-    """A recipe is the module and the name of a function of the extension, and its arguments."""
-    return getattr(sys.modules[recipe[0]], recipe[1])
-
-
-def _blank(cls: type[M], recipe: tuple[Any, ...]) -> M:
+def _blank(cls: type[M], construction: tuple[Any, ...]) -> M:
     module = cls.__new__(cls)
     rng_state = get_rng_state()  # A new layer draws weights.
-    module._start(maker_of(recipe), *recipe[2])
+    module._start(*construction)
     set_rng_state(rng_state)
     return module
 

@@ -8,7 +8,6 @@ from .._C import nn as native
 from .._C.core import Tensor
 from .._typing import Sizes
 from ..autograd import no_grad
-from ._copying import maker_of
 from .module import Module
 
 __all__ = [
@@ -36,9 +35,10 @@ class _Weighted(Module):
     @no_grad()
     def reset_parameters(self) -> None:
         """Draws the weight and the bias anew."""
-        if self._recipe is None:
+        if self._construction is None:
             raise RuntimeError("this layer is part of another; use the functions of nn.init")
-        for name, value in maker_of(self._recipe)(*self._recipe[2]).parameters({}):
+        make, *args = self._construction
+        for name, value in make(*args).parameters({}):
             getattr(self, name).copy_(value)
 
 

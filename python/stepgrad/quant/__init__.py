@@ -1,6 +1,7 @@
 """Quantization: `prepare` a model, train or `calibrate` it, `convert` it, and export it."""
 
 from .._C.quant import *
+from .low_bit import *
 from .normalization import *
 from .observers import *
 from .precision import *

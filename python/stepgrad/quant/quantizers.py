@@ -1,35 +1,25 @@
 """Modules that move a tensor onto a grid."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, ClassVar, TypeAlias, Unpack
 
 from .._C import quant_parts as native
-from .._C.core import Tensor, dtype
+from .._C.core import Tensor
 from .._C.nn import Native
 from .._C.quant import Grid, GridSpec, fake_quantize
 from .._typing import Data
 from ..nn.module import Module, classes_by_kind
 from ._base import QuantModule
 from ._options import GridOptions, spec_from
-from .observers import MinMaxObserver, MovingAverageMinMaxObserver, MseObserver, Observer, QParams
+from .observers import MovingAverageMinMaxObserver, MseObserver, Observer, QParams
 
 __all__ = [
-    "AdaRoundFakeQuantize",
-    "BinaryFakeQuantize",
-    "DorefaFakeQuantize",
     "DynamicFakeQuantize",
     "FakeQuantize",
     "FixedQParamsFakeQuantize",
-    "GaussianFakeQuantize",
     "LearnableFakeQuantize",
-    "PactFakeQuantize",
-    "PowerOfTwoFakeQuantize",
     "Quantizer",
-    "StochasticFakeQuantize",
-    "TernaryFakeQuantize",
-    "fake_quantize_per_channel_affine",
     "named_quantizers",
-    "with_surrogate",
 ]
 
 ObserverOrClass: TypeAlias = Observer | Callable[..., Observer]
@@ -195,64 +185,6 @@ class LearnableFakeQuantize(_BuiltIn):
         native.set_grid(self, scale, zero_point)
 
 
-class PowerOfTwoFakeQuantize(LearnableFakeQuantize):
-    """A learned scale that is used as the nearest power of two."""
-
-    _make = staticmethod(native.power_of_two)
-
-
-class StochasticFakeQuantize(LearnableFakeQuantize):
-    """In training, rounds up or down at random so that the mean error is 0."""
-
-    _make = staticmethod(native.stochastic)
-
-
-class PactFakeQuantize(LearnableFakeQuantize):
-    """Equal steps from 0 to a learned clipping level (Choi et al. 2018)."""
-
-    def __init__(self, bits: int) -> None:
-        self._start(native.pact, bits)
-
-    def alpha(self) -> Tensor:
-        """The clipping level, with its gradient."""
-        return native.alpha(self)
-
-
-class DorefaFakeQuantize(_BuiltIn):
-    """For weights: tanh, scaled to fill [-1, 1] in equal steps (Zhou et al. 2016)."""
-
-    def __init__(self, bits: int) -> None:
-        self._start(native.dorefa, bits)
-
-
-class GaussianFakeQuantize(_BuiltIn):
-    """For weights: odd codes, with the best step for a normal distribution of their size."""
-
-    def __init__(self, bits: int, channel_axis: int = 0) -> None:
-        self._start(native.gaussian, bits, channel_axis)
-
-
-class BinaryFakeQuantize(_BuiltIn):
-    """scale * sign(x). With a `channel_axis` it is for a weight. See `binary` for the options."""
-
-    _has_zero = False
-
-    def __init__(
-        self,
-        surrogate: str = "clipped",
-        scaling: str = "per_channel",
-        clip_weights: bool = True,
-        channel_axis: int | None = None,
-    ) -> None:
-        self._start(native.sign, self._has_zero, surrogate, scaling, clip_weights, channel_axis)
-
-
-class TernaryFakeQuantize(BinaryFakeQuantize):
-    """The same, but 0 up to a threshold."""
-
-    _has_zero = True
-
-
 class FixedQParamsFakeQuantize(_BuiltIn):
     """For a range that is known beforehand. It needs no data."""
 
@@ -279,40 +211,6 @@ class DynamicFakeQuantize(_BuiltIn):
         return native.grid_for(self, x)
 
 
-class AdaRoundFakeQuantize(FakeQuantize):
-    """Learns whether to round each weight down or up (Nagel et al. 2020). See `adaround`."""
-
-    V: Tensor
-
-    def __init__(self, shape: Sequence[int], observer: Observer | None = None) -> None:
-        observer = observer or MinMaxObserver(dtype=dtype.int8, scheme="symmetric")
-        self._start(native.adaround_quantizer, shape, observer)
-
-    def use_soft_rounding(self, soft: bool = True) -> None:
-        """Sets whether training rounds softly. Evaluation never does."""
-        native.use_soft_rounding(self, soft)
-
-    def soft_offsets(self) -> Tensor:
-        """How far up each weight is rounded, from 0 to 1."""
-        return native.soft_offsets(self)
-
-    def rounding_penalty(self, beta: float) -> Tensor:
-        """It is 0 once every offset is 0 or 1."""
-        return native.rounding_penalty(self, beta)
-
-
 def named_quantizers(model: Module) -> list[tuple[str, Quantizer]]:
     """Every quantizer in a model, by path."""
     return [(path, part) for path, part in model.named_modules() if isinstance(part, Quantizer)]
-
-
-def with_surrogate(x: Tensor, value: Tensor, surrogate: str = "clipped") -> Tensor:
-    """The elements of `value`, whose gradient goes to `x` times a slope. See `binary`."""
-    return native.with_surrogate(x, value, surrogate)
-
-
-def fake_quantize_per_channel_affine(
-    input: Tensor, scale: Tensor, zero_point: Tensor, axis: int, quant_min: int, quant_max: int
-) -> Tensor:
-    """`fake_quantize`, with its arguments in PyTorch's order."""
-    return fake_quantize(input, scale, zero_point, quant_min, quant_max, axis)

@@ -1,13 +1,38 @@
-"""Equalization, and the whole-model uniform quantizer."""
+"""AdaRound's quantizer, equalization, and the whole-model uniform quantizer."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from .._C import quant_parts as native
+from .._C.core import Tensor, dtype
 from .._C.quant import Equalized, QuantizedState, restore_quantized_state
 from ..nn.module import Module
+from .observers import MinMaxObserver, Observer
+from .quantizers import FakeQuantize
 
-__all__ = ["UniformQuantizer", "equalize"]
+__all__ = ["AdaRoundFakeQuantize", "UniformQuantizer", "equalize"]
+
+
+class AdaRoundFakeQuantize(FakeQuantize):
+    """Learns whether to round each weight down or up (Nagel et al. 2020). See `adaround`."""
+
+    V: Tensor
+
+    def __init__(self, shape: Sequence[int], observer: Observer | None = None) -> None:
+        observer = observer or MinMaxObserver(dtype=dtype.int8, scheme="symmetric")
+        self._start(native.adaround_quantizer, shape, observer)
+
+    def use_soft_rounding(self, soft: bool = True) -> None:
+        """Sets whether training rounds softly. Evaluation never does."""
+        native.use_soft_rounding(self, soft)
+
+    def soft_offsets(self) -> Tensor:
+        """How far up each weight is rounded, from 0 to 1."""
+        return native.soft_offsets(self)
+
+    def rounding_penalty(self, beta: float) -> Tensor:
+        """It is 0 once every offset is 0 or 1."""
+        return native.rounding_penalty(self, beta)
 
 
 def equalize(model: Module, batches: Any, *, fold_only: bool = False) -> list[Equalized]:
