@@ -114,7 +114,7 @@ check-peers: configure $(PEERS_VENV) ## Compare with PyTorch, ONNX Runtime and a
 check-python: $(PEERS_VENV) ## Compare the Python package with PyTorch, and try it on real weights
 	$(MAKE) test-python PYTHON=$(PEERS_PYTHON) ARGS="-m peers"
 
-check-wheel: configure-python ## Install the Python package with pip in fresh environments
+check-wheel: configure-python ## Install the Python package with pip in a fresh environment
 	python/tests/check_wheel.sh
 
 check-install: configure ## Use the library from another project: installed, packaged and fetched
@@ -124,9 +124,8 @@ check-install: configure ## Use the library from another project: installed, pac
 
 check-platforms: all clang .venv/newest/installed .venv/aarch64/installed ## Test on the newest libraries, without AVX, and on Arm
 	$(MAKE) test PRESET=newest
-	@set -e; cd tests; for layer in core nn quant examples threads; do \
-	  echo "$$layer, without AVX"; qemu-x86_64 -cpu qemu64 ../$(BUILD)/bin/test-$$layer; \
-	done
+	cd tests && printf '../$(BUILD)/bin/test-%s\n' quant examples core nn threads | \
+	  OMP_NUM_THREADS=1 xargs -t -n 1 -P $(JOBS) qemu-x86_64 -cpu qemu64
 	$(MAKE) test PRESET=aarch64
 
 check-sanitizers: clang ## Test under the address, undefined-behavior and thread sanitizers
