@@ -125,7 +125,7 @@ check-install: configure ## Use the library from another project: installed, pac
 check-platforms: all clang .venv/newest/installed .venv/aarch64/installed ## Test on the newest libraries, without AVX, and on Arm
 	$(MAKE) test PRESET=newest
 	cd tests && printf '../$(BUILD)/bin/test-%s\n' quant examples core nn threads | \
-	  OMP_NUM_THREADS=1 xargs -t -n 1 -P $(JOBS) qemu-x86_64 -cpu qemu64
+	  OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive xargs -t -n 1 -P $(JOBS) qemu-x86_64 -cpu qemu64
 	$(MAKE) test PRESET=aarch64
 
 check-sanitizers: clang ## Test under the address, undefined-behavior and thread sanitizers

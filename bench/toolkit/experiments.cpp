@@ -1,6 +1,6 @@
 #include "experiments.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stepgrad/quant.hpp>
 

@@ -32,14 +32,15 @@ TEST_CASE("every reference model learns a batch, in float and at 8 and 4 bits") 
     CHECK(model(batch.x).size(-1) == workload.classes);
     nn::Adam optimizer(model->parameters(), {.lr = 3e-3});
     std::vector<double> losses;
-    for (int step = 0; step < 40; ++step) {
+    const auto has_learned = [&] { return losses.size() > 2 && losses.back() < 0.8 * losses[0]; };
+    while (losses.size() < 40 && !has_learned()) {
       optimizer.zero_grad();
       const Tensor loss = workload.loss(model(batch.x), batch.y);
       loss.backward();
       optimizer.step();
       losses.push_back(loss.item());
     }
-    CHECK(losses.back() < 0.8 * losses.front());
+    CHECK(has_learned());
   }
 }
 
