@@ -71,6 +71,8 @@ Request make_request(Given given) {
   const Flags flags = options.flags();
   assign(given, flags + control.flags());
   STEPGRAD_CHECK(!control.out.empty(), ValueError, "--out is missing: the folder for the results");
+  STEPGRAD_CHECK(options.init.empty() || control.resume || fs::exists(options.init), FileError,
+                 "'{}' does not exist; expected a run folder or a file of weights", options.init);
   // A file of a finished run stands for that run, which also knows its model and its scaling.
   if (const fs::path init = absolute_path(options.init);
       (init.filename() == model_file || init.filename() == weights_file) &&
