@@ -42,7 +42,9 @@ endforeach()
 
 target_sources(peer-write_c PRIVATE support/random_model.cpp)
 target_sources(peer-write_onnx PRIVATE support/onnx_cases.cpp support/random_model.cpp)
+target_sources(peer-write_stored PRIVATE support/random_model.cpp)
 target_compile_options(peer-write_onnx PRIVATE -O0)
+target_compile_options(peer-write_stored PRIVATE -O0)
 
 add_subdirectory(project)
 if(STEPGRAD_BUILD_FUZZERS)
