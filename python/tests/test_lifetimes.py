@@ -95,6 +95,7 @@ def test_threads_take_turns_on_a_model_and_share_an_integer_model(model, images)
 def test_a_long_call_releases_the_gil_and_can_be_interrupted(images):
     model = quant.prepare(nn.Linear(8, 8), images[0], weight_bits=3)
     before = model.weight.tolist()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     # Without the GIL the timer could not fire, and the call would not end.
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
