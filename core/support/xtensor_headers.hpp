@@ -16,7 +16,7 @@
 
 // From Clang 19 on, two of these versions' rules fit an xarray's shape equally. This fits better.
 template <class To, class From, std::size_t size>
-struct xt::rebind_container<To, xt::svector<From, size, std::allocator<From>, true>> {
+struct xt::rebind_container<To, xt::svector<From, size, std::allocator<From>, true> > {
   using type = svector<To, size>;
 };
 #endif

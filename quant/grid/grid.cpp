@@ -57,9 +57,9 @@ DType CodeRange::dtype() const {
 }
 
 int64_t Granularity::slices(const Shape& shape) const {
-  STEPGRAD_CHECK(group_size >= 0 && (axis || group_size == 0), ValueError,
-                 "got group_size {}, expected 0, or a positive one together with an axis",
-                 group_size);
+  STEPGRAD_CHECK(
+      group_size >= 0 && group_size <= INT32_MAX && (axis || group_size == 0), ValueError,
+      "got group_size {}, expected 0, or one below 2^31 together with an axis", group_size);
   if (!axis) return 1;
   const int64_t rows = shape[wrap_axis("grid", *axis, shape.size())];
   return group_size == 0 || rows == 0 ? rows : rows * ceil_div(shape.numel() / rows, group_size);

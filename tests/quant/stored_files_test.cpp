@@ -129,6 +129,7 @@ TEST_CASE("a stored file with any byte changed, or cut at any length, is refused
       std::filesystem::resize_file(path, size);
       if (is_refused() == (size == std::ssize(good))) missed.push_back(size);
     }
-    CHECK(missed == std::vector<int64_t>());
+    CAPTURE(missed);
+    CHECK(missed.empty());
   }
 }
