@@ -21,7 +21,8 @@ foreach(layer core nn quant examples threads)
   endif()
   foreach(source ${sources})
     get_filename_component(name ${source} NAME_WE)
-    add_test(NAME ${layer}/${name} COMMAND test-${layer} --filenames-as-tags "[#${name}]"
+    # Catch2 3 would shuffle the cases, and with them the numbers that each draws.
+    add_test(NAME ${layer}/${name} COMMAND test-${layer} --order decl --filenames-as-tags "[#${name}]"
              WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
     # Catch2 2 reports success when the filter selects nothing.
     set_tests_properties(${layer}/${name} PROPERTIES FAIL_REGULAR_EXPRESSION "No tests ran")

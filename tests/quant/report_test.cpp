@@ -204,7 +204,8 @@ TEST_CASE("names stay text in a report") {
         model, x,
         {.title = name, .facts = {{name, name}}, .history = &history, .step_label = name});
   };
-  CHECK(skeleton(page(hostile_name)) == skeleton(page("tame")));
+  // As long, since the room that labels leave sets the number of ticks.
+  CHECK(skeleton(page(hostile_name)) == skeleton(page(std::string(hostile_name.size(), 'x'))));
   CHECK_THAT(page("a<b"), mentions("a&lt;b.weight"));
 }
 
