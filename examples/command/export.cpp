@@ -1,6 +1,6 @@
 #include <filesystem>
-#include <fstream>
 #include <stepgrad/core/support/check.hpp>
+#include <stepgrad/quant/export/c_files.hpp>
 
 #include "command/c_scaling.hpp"
 #include "command/verbs.hpp"
@@ -11,15 +11,6 @@ using namespace stepgrad;
 namespace fs = std::filesystem;
 
 namespace {
-
-/// A header is not even named on the command line, and may well be the user's own.
-void check_replaceable(const std::string& path) {
-  std::string first_line;
-  if (!std::getline(std::ifstream(path), first_line)) return;
-  STEPGRAD_CHECK(first_line.find("exported by stepgrad") != std::string::npos, FileError,
-                 "'{}' exists and is not an earlier export; remove it, or give another --out",
-                 path);
-}
 
 /// Returns the files' paths.
 Words write_c(const quant::IntegerModel& model, const nn::Schema& schema, const fs::path& stem) {
@@ -38,8 +29,8 @@ Words write_c(const quant::IntegerModel& model, const nn::Schema& schema, const 
                                   {stem.string() + ".h", code.header}};
   if (!scaling.empty()) files.push_back({stem.string() + "_scaling.h", scaling});
   Words paths;
-  for (const FileContents& file : files) check_replaceable(paths.emplace_back(file.path));
-  write_files_atomically(files);
+  for (const FileContents& file : files) paths.push_back(file.path);
+  quant::write_c_files(files);
   return paths;
 }
 

@@ -95,7 +95,7 @@ void write_results(Experiment& experiment, const Trainer& trainer, const RunFold
   experiment.quantization->save(folder.path(model_file), schema.classes);
   describe_model_file(folder.path(model_file), experiment.architecture, schema);
 
-  const SavedModel saved(folder.path(model_file));
+  const SavedModel saved(folder.path(model_file), true);
   Json summary = versioned_json();
   summary["task"] = schema.is_regression() ? "regression" : "classification";
   compare(experiment, saved, summary);

@@ -14,6 +14,14 @@ using namespace stepgrad;
 
 namespace {
 
+/// Other programs also call their files config.json and model.safetensors.
+bool holds_a_run(const RunFolder& folder) try {
+  RunOptions options;
+  return !read_config(folder.path(config_file), options.flags()).empty();
+} catch (const Error&) {
+  return false;
+}
+
 /// Throws if the folder's run is not this one, and may not be replaced.
 bool is_done(const RunFolder& home, const Request& request) {
   const RunControl& control = request.control;
@@ -22,6 +30,9 @@ bool is_done(const RunFolder& home, const Request& request) {
     check_same_options(latest, request.options);
     return home.is_finished();
   }
+  STEPGRAD_CHECK(!home.is_used() || holds_a_run(home), FileError,
+                 "'{}' has files with the names of a run's, but no run's {}; give another --out",
+                 control.out, config_file);
   STEPGRAD_CHECK(control.overwrite || !latest.is_used(), FileError,
                  "'{}' holds a run already; add {}--overwrite, or give another --out", control.out,
                  latest.has(config_file) && !home.is_finished() ? "--resume or " : "");
@@ -75,6 +86,10 @@ void carry_out(Request request, bool quiet) {
     throw Interrupted(fmt::format("{}; go on with: stepgrad train --resume --out {}", stop.what(),
                                   shell_word(control.out)),
                       stop.signal);
+  } catch (const Error&) {
+    // With nothing to go on from, it would only stand in the way of the run that it was to replace.
+    if (!folder.has(checkpoint_file)) home.discard_replacement();
+    throw;
   }
   if (!quiet && trainer.epochs() > 0) fmt::print("\n");
   write_results(experiment, trainer, folder);

@@ -23,7 +23,8 @@ constexpr std::array run_files{checkpoint_file, model_file,  weights_file, repor
 std::string file_of(const std::string& run_or_file, const char* name) {
   if (!fs::is_directory(run_or_file)) return run_or_file;
   const RunFolder folder(run_or_file);
-  STEPGRAD_CHECK(folder.has(name) || !folder.has(config_file), FileError,
+  STEPGRAD_CHECK((folder.has(name) || !folder.has(config_file)) && !folder.is_half_replaced(),
+                 FileError,
                  "the run in '{0}' is not finished; go on with: stepgrad train --resume --out {0}",
                  run_or_file);
   STEPGRAD_CHECK(folder.has(name), FileError, "'{}' has no {}; expected the --out folder of a run",
@@ -44,17 +45,22 @@ RunFolder RunFolder::latest() const {
   return replacement().has(config_file) ? replacement() : *this;
 }
 
+bool RunFolder::is_half_replaced() const { return replacement().has(summary_file); }
+
+void RunFolder::discard_replacement() const {
+  fs::remove(replacement().path(config_file));  // First, so that what a kill leaves is not resumed.
+  fs::remove_all(replacement().folder_);
+}
+
 RunFolder RunFolder::begin_replacement() const {
-  RunFolder next = replacement();
-  fs::remove(next.path(config_file));  // First, so that what a kill leaves is not resumed.
-  fs::remove_all(next.folder_);
-  fs::create_directory(next.folder_);
-  return next;
+  discard_replacement();
+  fs::create_directory(replacement().folder_);
+  return replacement();
 }
 
 void RunFolder::finish_replacement() const {
+  if (!is_half_replaced()) return;
   const RunFolder next = replacement();
-  if (!next.has(summary_file)) return;
   fs::remove(path(summary_file));
   for (const char* name : run_files) {
     if (next.has(name)) fs::rename(next.path(name), path(name));

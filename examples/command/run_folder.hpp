@@ -26,10 +26,13 @@ class RunFolder {
   bool is_used() const;
   /// Whether it has a finished run, and none that is to replace it.
   bool is_finished() const;
+  /// Whether a finished replacement has yet to move all its files here.
+  bool is_half_replaced() const;
   /// The folder of the run that was started last: the replacement's, or this one.
   RunFolder latest() const;
 
   // These are for the process that holds the folder's lock.
+  void discard_replacement() const;
   /// Discards any earlier replacement, and gives the folder for a new one.
   RunFolder begin_replacement() const;
   /// If the replacement is finished, moves its files here. After a kill, it goes on where it was.

@@ -83,7 +83,8 @@ void describe_model_file(const std::string& path, const std::string& architectur
   save_safetensors(path, file);
 }
 
-SavedModel::SavedModel(const std::string& run_or_file) : path(file_of(run_or_file, model_file)) {
+SavedModel::SavedModel(const std::string& run_or_file, bool is_trusted)
+    : path(file_of(run_or_file, model_file)) {
   TensorFile file = load_safetensors(path);
   STEPGRAD_CHECK(file.metadata.contains(description_key), FileError,
                  "'{}' does not say what data it takes; expected a run's folder, or its {}", path,
@@ -97,7 +98,14 @@ SavedModel::SavedModel(const std::string& run_or_file) : path(file_of(run_or_fil
   }
   const std::string& kind = file.format.kind;
   if (kind == "integer_model") {
-    integer = quant::IntegerModel::load(path);
+    const bool unlimited = is_trusted || std::getenv("STEPGRAD_TRUST_MODELS") != nullptr;
+    try {
+      integer = quant::IntegerModel::load(
+          path, {.max_bytes = unlimited ? std::optional(INT64_MAX) : std::nullopt});
+    } catch (const FileError& error) {
+      if (!std::string_view(error.what()).ends_with("max_bytes")) throw;
+      throw FileError(fmt::format("{}: set STEPGRAD_TRUST_MODELS=1", error.what()));
+    }
     return;
   }
   in_float = untrained();

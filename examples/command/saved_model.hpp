@@ -12,8 +12,8 @@ int64_t description_bytes(const std::string& architecture, const stepgrad::nn::S
 
 /// A run's model.safetensors, which needs no other file.
 struct SavedModel {
-  /// From the file, or from the run's folder.
-  explicit SavedModel(const std::string& run_or_file);
+  /// From the file, or from the run's folder. A trusted one may ask for any amount of memory.
+  explicit SavedModel(const std::string& run_or_file, bool is_trusted = false);
 
   /// Its architecture, with new weights.
   stepgrad::nn::Child<stepgrad::nn::Module> untrained() const;

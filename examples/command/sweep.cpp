@@ -116,8 +116,8 @@ bool attempt(const Request& run, const std::string& title, Words& failures) {
   try {
     carry_out(run, true);
   } catch (const Interrupted& stop) {
-    throw Interrupted(fmt::format("{}; run the same command{} to go on", stop.what(),
-                                  run.control.overwrite ? " without --overwrite" : ""),
+    throw Interrupted(fmt::format("{}; run the same command to {}", stop.what(),
+                                  run.control.overwrite ? "start again" : "go on"),
                       stop.signal);
   } catch (const FolderInUse&) {
     fmt::print("{}  running elsewhere\n", title);

@@ -108,6 +108,11 @@ std::string csv_of_runs(const Words& runs, const std::vector<Json>& summaries,
 void summarize_sweep(const std::string& folder, const Words& runs) {
   std::vector<Json> summaries;
   for (const std::string& run : runs) summaries.push_back(read_json(file_of(run, summary_file)));
+  for (size_t i = 1; i < runs.size(); ++i) {
+    STEPGRAD_CHECK(summaries[i].at("data_checksum") == summaries[0].at("data_checksum"), ValueError,
+                   "'{}' and '{}' were trained on different data; add --overwrite to run all again",
+                   runs[0], runs[i]);
+  }
   const std::string figure = summaries.at(0).at("task") == "regression" ? "rmse" : "accuracy";
   const std::vector<Setting> settings = by_setting(summaries, figure);
   write_files_atomically({{folder + "/sweep.csv", csv_of_runs(runs, summaries, figure)},

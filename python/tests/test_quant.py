@@ -374,3 +374,29 @@ def test_export_c_names_the_kinds_of_input_as_python_takes_them(model, images):
     quant.prepare(model, images[0])(images[0])
     with pytest.raises(ValueError, match="each input: pixels, pcm, codes or indices"):
         quant.to_c(quant.convert(model), "model")
+
+
+def test_a_forward_from_a_mixin_quantizes_its_activations_too(images):
+    class Mixin:
+        def forward(self, x):
+            return self.layer(x)
+
+    class Net(Mixin, nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.Linear(8, 2)
+
+    model = quant.prepare(Net(), images[0], input_bits=2)
+    model(images[0])
+    assert model.eval().forward(images[0]).equal(model(images[0]))
+
+
+def test_the_c_export_replaces_only_an_earlier_export(model, images, tmp_path):
+    quant.prepare(model, images[0])(images[0])
+    integer, inputs = quant.convert(model), [quant.CInput("pixels")]
+    quant.export_c(integer, tmp_path / "model", inputs)
+    quant.export_c(integer, tmp_path / "model", inputs)
+    (tmp_path / "model.h").write_text("int mine;")
+    with pytest.raises(OSError, match="not an earlier export"):
+        quant.export_c(integer, tmp_path / "model", inputs)
+    assert (tmp_path / "model.h").read_text() == "int mine;"

@@ -1,9 +1,9 @@
 #include <zlib.h>
 
 #include <algorithm>
-#include <stepgrad/core/io/atomic_file.hpp>
 #include <stepgrad/core/support/check.hpp>
 #include <stepgrad/core/support/parallel.hpp>
+#include <stepgrad/quant/export/c_files.hpp>
 #include <stepgrad/quant/export/c_layers.hpp>
 
 namespace stepgrad::quant {
@@ -256,7 +256,7 @@ CFiles to_c(const IntegerModel& model, const std::string& name, const CExportOpt
 void export_c(const IntegerModel& model, const std::string& path_stem,
               const CExportOptions& options) {
   const CFiles files = to_c(model, path_stem.substr(path_stem.rfind('/') + 1), options);
-  write_files_atomically({{path_stem + ".c", files.source}, {path_stem + ".h", files.header}});
+  write_c_files({{path_stem + ".c", files.source}, {path_stem + ".h", files.header}});
 }
 
 }  // namespace stepgrad::quant

@@ -58,7 +58,7 @@ IntegerModel IntegerModel::load(const std::string& path, IntegerLoadOptions opti
   try {
     const Tensor &graph = file.tensors.at("graph"), &data = file.tensors.at("data");
     const int64_t max_bytes =
-        options.max_bytes.value_or((int64_t{256} << 20) + 128 * (graph.nbytes() + data.nbytes()));
+        options.max_bytes.value_or((int64_t{512} << 20) + 128 * (graph.nbytes() + data.nbytes()));
     return IntegerModel(integer::from_json({inflated(graph), data}, max_bytes), max_bytes);
   } catch (const Error& error) {
     throw FileError(fmt::format("cannot load '{}': {}", path, error.what()));

@@ -38,7 +38,7 @@ double broadcast_elements(const std::vector<Value>& inputs, int skipped = 0) {
 
 /// Each phase of a transposed convolution has a plan, and in it each group has panels of weights.
 void count_convolution(const Shape& input, const Shape& weight, const ConvOptions& options,
-                       bool transposed, MemoryBudget& budget) {
+                       bool transposed, MemoryBudget& budget, double element_bytes = 4) {
   constexpr double plan_bytes = 2048, group_bytes = 512, panel_columns = 16;
   const ConvGeometry geometry = checked_geometry(input, weight, options, transposed);
   const double phases = transposed ? elements(geometry.stride) : 1;
@@ -47,7 +47,7 @@ void count_convolution(const Shape& input, const Shape& weight, const ConvOption
   const double depth = elements(weight) / channels;
   budget.spend(phases * (plan_bytes + groups * group_bytes + 4 * channels) +
                4 * depth * (channels + groups * panel_columns));
-  budget.borrow(8 * (elements(padded_shape(geometry)) + elements(geometry.output)));
+  budget.borrow(element_bytes * (elements(padded_shape(geometry)) + elements(geometry.output)));
 }
 
 /// A pooling lists every input of every window.
@@ -92,7 +92,7 @@ void count(const FloatOp& op, const Ports& ports, MemoryBudget& budget) {
     STEPGRAD_CHECK(ports.inputs.size() >= 2, ValueError, "expected an input and a weight");
     return count_convolution(ports.inputs[0].shape, ports.inputs[1].shape,
                              convolution_options(op.attributes),
-                             op.attributes.integer("transposed") != 0, budget);
+                             op.attributes.integer("transposed") != 0, budget, 8);
   }
   if (!op.name.ends_with("_pool")) return budget.borrow(8 * float_elements(op, ports.inputs));
   const Pooling pooling = pooling_of(op.attributes);

@@ -7,7 +7,7 @@ namespace stepgrad::quant {
 
 struct IntegerLoadOptions {
   /// The most memory that the model may need to be loaded and to run one example. By default,
-  /// 256 MiB and 128 times the size of its file.
+  /// 512 MiB and 128 times the size of its file.
   std::optional<int64_t> max_bytes{};
 };
 

@@ -58,6 +58,21 @@ std::string with_extreme_word(std::string input, std::minstd_rand& random) {
   return input;
 }
 
+/// Seeds that the reader refuses would leave the fuzzer at its first check, finding nothing.
+void write_seeds(const std::string& folder) {
+  int count = 0, refused = 0;
+  for (const std::string& seed : chosen.seeds()) {
+    std::ofstream(folder + "/seed-" + std::to_string(count++)) << seed;
+    try {
+      chosen.run(seed);
+    } catch (const stepgrad::Error&) {
+      ++refused;
+    }
+  }
+  std::cerr << refused << " of " << count << " seeds end in an error\n";
+  if (2 * refused >= count) std::exit(1);
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
@@ -74,9 +89,7 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
       if (flag("--target=") != target.name) continue;
       chosen = target;
       const std::optional<std::string> folder = flag("--seeds=");
-      int count = 0;
-      for (const std::string& seed : folder ? target.seeds() : Seeds())
-        std::ofstream(folder.value_or("") + "/seed-" + std::to_string(count++)) << seed;
+      if (folder) write_seeds(*folder);
       return 0;
     }
   }

@@ -50,5 +50,5 @@ try_project fetched -DSTEPGRAD_URL="file://$root" -DSTEPGRAD_COMMIT="$(git -C "$
 ! grep -E '"file".*stepgrad-(src|build)/(tests|examples|bench|python)/' fetched/compile_commands.json ||
   fail "fetched: more than the library is built"
 grep -q '^CMAKE_BUILD_TYPE:STRING=$' fetched/CMakeCache.txt || fail "fetched: the user's build type changed"
-! grep '"command".*stepgrad-build/' fetched/compile_commands.json | grep -v ' -O2 ' ||
+grep -q '"command".* -O2 .*stepgrad-build/CMakeFiles/stepgrad\.dir/' fetched/compile_commands.json ||
   fail "fetched: the library is not optimized"

@@ -284,6 +284,7 @@ class Resume(CommandTest):
             f"train {TABLE} --optimizer sgd --lr 1e30 --out a --overwrite", "diverged"
         )
         self.assertTrue(files("a") == before)
+        self.assertFalse((self.folder / "a/.replacement").exists())
 
         # As a kill leaves it while the files are moved.
         shutil.copytree(self.folder / "whole", self.folder / "a/.replacement", dirs_exist_ok=True)
@@ -291,8 +292,20 @@ class Resume(CommandTest):
         (self.folder / "a/.replacement/model.safetensors").rename(
             self.folder / "a/model.safetensors"
         )
+        self.assert_refused("eval a", "not finished")
         self.stepgrad("train --resume --out a")
         self.assertTrue(files("a") == files("whole"))
+
+    def test_another_programs_folder_is_not_taken_for_a_run(self):
+        (self.folder / "a").mkdir()
+        (self.folder / "a/config.json").write_text('{"hidden_size": 8}')
+        self.assert_refused(f"train {TABLE} --out a --overwrite", "no run's config.json")
+
+    def test_a_sweep_does_not_mix_runs_on_different_data(self):
+        self.stepgrad(f"sweep {TABLE} --bits 8 --out s")
+        table = self.folder / "t.csv"
+        table.write_text(table.read_text().replace("\n5", "\n6", 1))
+        self.assert_refused(f"sweep {TABLE} --bits 8,4 --out s", "different data")
 
     def test_changed_options_in_the_folder_are_refused(self):
         self.stop("a", signal.SIGTERM)

@@ -101,12 +101,23 @@ TEST_CASE("a small file that needs much memory loads only if that is allowed") {
   prepare(model, ones({1, 1, 7}));
   model(randn({2, 1, 7}));
   Program program = convert(model).program();
-  for (integer::Value& value : program.values) value.shape[2] = 1 << 20;
+  for (integer::Value& value : program.values) value.shape[2] = 1 << 21;
   const Scratch scratch;
   IntegerModel(program).save(scratch.path("model"));
   CHECK(scratch.read("model").size() < 4000);
   CHECK_THROWS_WITH(IntegerModel::load(scratch.path("model")), mentions("larger max_bytes"));
   CHECK_NOTHROW(IntegerModel::load(scratch.path("model"), {.max_bytes = int64_t{2} << 30}));
+}
+
+TEST_CASE("a small model for large images loads by default") {
+  auto model = nn::sequential(nn::Conv2d(1, 64, 1), nn::ReLU(), nn::Conv2d(64, 64, 1));
+  prepare(model, ones({1, 1, 7, 7}));
+  model(randn({2, 1, 7, 7}));
+  Program program = convert(model).program();
+  for (integer::Value& value : program.values) value.shape[2] = value.shape[3] = 512;
+  const Scratch scratch;
+  IntegerModel(program).save(scratch.path("model"));
+  CHECK_NOTHROW(IntegerModel::load(scratch.path("model")));
 }
 
 TEST_CASE("a float part is checked, and its memory counted, before it runs") {

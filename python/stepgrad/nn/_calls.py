@@ -34,7 +34,9 @@ class Calls:
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        if inspect.isfunction(forward := vars(cls).get("forward")):
+        definer = next(base for base in cls.__mro__ if "forward" in vars(base))
+        is_new = definer is cls or not issubclass(definer, Calls)  # A mixin may bring it.
+        if is_new and inspect.isfunction(forward := vars(definer)["forward"]):
             cls.forward = _keeping_quantizers(forward)  # type: ignore[method-assign]
 
     def _hold(self, native: Native) -> None:
