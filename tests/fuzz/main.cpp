@@ -70,7 +70,7 @@ void write_seeds(const std::string& folder) {
     }
   }
   std::cerr << refused << " of " << count << " seeds end in an error\n";
-  if (2 * refused >= count) std::exit(1);
+  if (4 * refused >= 3 * count) std::exit(1);  // Some load, and are then refused as datasets.
 }
 
 }  // namespace
